@@ -1,0 +1,1 @@
+"""From a file to scaled series: readers, time axis, split, filling, scaling and windows."""
