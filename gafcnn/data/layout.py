@@ -1,0 +1,162 @@
+"""Where the table starts among a file's first rows, and what its columns are called.
+
+The rule: the data are the rows that hold numbers and dates, and the header is the row above them with the most names.
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from gafcnn.data.cells import Kind, kind_of
+from gafcnn.errors import GafcnnError
+
+MAX_COLUMNS = 10_000
+_UNIT = re.compile(
+    r"[\[(].*[\])]|[°%].*|\S{1,4}/\S{1,4}|[kmµμnhMG]?(?:m|s|g|l|V|A|W|Wh|Pa|Hz|bar)[23²³]?"
+    r"|(?i:pp[mb]|deg ?[CF]?|rpm|lux|min|sec|units?|utc|yyyy.*|dd.mm.*|hh.mm.*)|[CFKh]"
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]  # one for each cell of a data row; "" where the header gives none
+    start: int  # index of the first row of data
+    fewest_cells: int  # a shorter row has lost a cell, and the others may have shifted
+
+
+def check_width(columns: int, name: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise GafcnnError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
+def find_layout(rows: list[list[str]], header: int | None, name: str, *, spaced: bool) -> Layout:
+    """`header` is the header's index if the user gave it, or -1 for none. `spaced` rows have no empty cells."""
+    check_width(max(map(len, rows), default=0), name)
+    head = _Head(rows, spaced, below=-1 if header is None else header)
+    if not head.body:
+        raise GafcnnError(f"{name} has no rows of data.")
+    if header is None:
+        header = head.find_header(name)
+    if header < 0:
+        start = next((index for index in head.filled if head.is_data(index) or head.is_spoilt_data(index)), 0)
+        return Layout([str(position + 1) for position in range(head.width)], start, head.fewest_cells)
+    names = head.names_in(header)
+    if head.has_row_names(names):
+        names = ["", *names]
+    start = next((index for index in head.filled if index > header and not head.is_units(index)), header + 1)
+    return Layout(names + [""] * (head.width - len(names)), start, head.fewest_cells)
+
+
+class _Head:
+    """A file's first rows, each compared with the body: the later ones among those richest in values."""
+
+    def __init__(self, rows: list[list[str]], spaced: bool, below: int) -> None:
+        self.rows, self.spaced = rows, spaced
+        self.kinds = [[kind_of(cell) for cell in row] for row in rows]
+        self.filled = [index for index, row in enumerate(rows) if any(row) and index > below]
+        values = {index: sum(kind not in ("empty", "text") for kind in self.kinds[index]) for index in self.filled}
+        ranked = sorted(values.values())
+        typical = ranked[len(ranked) * 9 // 10] if ranked else 0
+        rich = [index for index in self.filled if values[index] * 2 >= typical]
+        self.body = rich[len(rich) // 2 :]
+        lengths = sorted(len(rows[index]) for index in self.body) or [0]
+        self.width = lengths[len(lengths) // 2] if spaced else lengths[len(lengths) * 9 // 10]
+        self.column_kinds = [self._usual_kind(position) for position in range(self.width)]
+        self.used = max((at + 1 for at, kind in enumerate(self.column_kinds) if kind != "empty"), default=0)
+        # Some exporters leave off empty cells at the end of a row; that shows as a habit, not once.
+        self.fewest_cells = self.width if spaced else min(lengths[len(lengths) // 10], self.used)
+
+    def _column(self, position: int) -> list[str]:
+        return [self.rows[index][position] for index in self.body if position < len(self.rows[index])]
+
+    def _usual_kind(self, position: int) -> Kind:
+        seen = Counter(self.kinds[index][position] for index in self.body if position < len(self.kinds[index]))
+        kinds: tuple[Kind, ...] = ("number", "time", "text")
+        usual = max(kinds, key=seen.__getitem__)
+        return usual if seen[usual] else "missing" if seen["missing"] else "empty"
+
+    def _compare(self, index: int) -> tuple[list[Kind], list[Kind]]:
+        """The kinds of the value columns in which this row fits, and of those in which it clashes."""
+        pairs = [
+            (kind, usual)
+            for kind, usual in zip(self.kinds[index], self.column_kinds, strict=False)
+            if usual in ("number", "time", "missing") and kind not in ("empty", "missing")
+        ]
+        clashes = [usual for kind, usual in pairs if kind != usual and (usual != "missing" or kind == "text")]
+        return [usual for kind, usual in pairs if kind == usual], clashes
+
+    def _is_full(self, index: int) -> bool:
+        row = self.rows[index]
+        present = sum(map(bool, row)) + (not row[0])
+        return present * 2 > sum(kind != "empty" for kind in self.column_kinds)
+
+    def is_data(self, index: int) -> bool:
+        fitting, clashing = self._compare(index)
+        has_values = bool(fitting) or "missing" in self.kinds[index]
+        return has_values and not clashing and len(self.rows[index]) >= self.fewest_cells
+
+    def is_spoilt_data(self, index: int) -> bool:
+        """A row of data with junk in it, which must not pass for a header or a title."""
+        fitting, clashing = self._compare(index)
+        has_fraction = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in self.rows[index])
+        mostly_fits = len(fitting) > len(clashing) and has_fraction and "time" not in clashing
+        return self._is_full(index) and ("time" in fitting or mostly_fits)
+
+    def is_units(self, index: int) -> bool:
+        fitting, clashing = self._compare(index)
+        words = {cell for cell, kind in zip(self.rows[index], self.kinds[index], strict=True) if kind == "text"}
+        has_no_time = "time" in self.column_kinds
+        is_wordy = has_no_time or min(len(words), len(clashing)) > 1 or any(map(_UNIT.fullmatch, words))
+        return not fitting and is_wordy and (bool(clashing) or has_no_time)
+
+    def names_in(self, index: int) -> list[str]:
+        first, *others = self.rows[index] or [""]
+        if self.spaced and first == "#":  # as NumPy and gnuplot write a header
+            return others
+        return [first.removeprefix("# "), *others]
+
+    def has_row_names(self, names: list[str]) -> bool:
+        """R writes no name for its first column."""
+        if len(names) != self.width - 1 or self.used != self.width:
+            return False
+        first = self._column(0)
+        is_label = len(set(first)) == len(first) and not any(re.fullmatch(r"-?\d*[.,]\d+\S*", cell) for cell in first)
+        return self.column_kinds[0] == "time" if self.spaced and not is_label else is_label
+
+    def find_header(self, name: str) -> int:
+        full = [index for index in self.filled if self._is_full(index)]
+        first_data = next((index for index in full if self.is_data(index)), None)
+        if first_data is None:
+            return (full or self.filled)[0]
+        candidates = [index for index in full if index < first_data and self._could_be_header(index)]
+        if candidates:
+            return max(candidates, key=lambda index: (self._name_score(index), index))
+        if self._could_be_numbered_header(first_data):
+            raise GafcnnError(
+                f"{name}: line {first_data + 1} could be column names or data. "
+                f"Set dataset.header_line={first_data + 1} for names, or dataset.header_line=0 for data."
+            )
+        return -1
+
+    def _could_be_header(self, index: int) -> bool:
+        names = self.names_in(index)
+        fits = len(names) == self.width if self.spaced else len(names) >= self.used - 1
+        return (fits or self.has_row_names(names)) and not self.is_spoilt_data(index)
+
+    def _name_score(self, index: int) -> float:
+        names = self.names_in(index)
+        names = names if self.has_row_names(names) or names[0] else ["index", *names[1:]]
+        scores = [1 if kind_of(cell) == "text" and not _UNIT.fullmatch(cell) else 0.6 for cell in set(names) if cell]
+        # Export details, such as "Site,North,52.1", seldom have the table's own width.
+        return sum(scores) * (1 if self.used - 1 <= len(names) <= self.width + 1 else 0.5)
+
+    def _could_be_numbered_header(self, index: int) -> bool:
+        """Rising whole numbers (0, 1, 2, or years) above columns of fractions."""
+        row = self.rows[index]
+        positions = [at for at, kind in enumerate(self.kinds[index][: self.width]) if kind == "number"]
+        if "time" in self.kinds[index] or not all(row[at].isdecimal() for at in positions):
+            return False
+        numbers = [float(row[at]) for at in positions]
+        is_series = len(numbers) > 1 and numbers == sorted(set(numbers))
+        is_year = len(numbers) == 1 and 1900 <= numbers[0] <= 2100
+        return (is_series or is_year) and all(any(re.search("[.,]", c) for c in self._column(at)) for at in positions)

@@ -1,0 +1,83 @@
+"""The one way in for tables: text in any usual dialect, workbooks, Parquet and DataFrames."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from gafcnn.config import ReadSettings
+from gafcnn.data.cells import Cells
+from gafcnn.data.delimited import read_delimited
+from gafcnn.data.layout import check_width
+from gafcnn.data.sources import check_file, decompress, read_bytes, reading
+from gafcnn.data.table import Table
+from gafcnn.data.workbook import is_workbook, read_workbook
+from gafcnn.errors import GafcnnError
+from gafcnn.files import to_arrow
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_PARQUET_CELLS = 500_000_000
+
+
+def read_table(source: "Path | str | pd.DataFrame", settings: ReadSettings = ReadSettings()) -> Table:  # noqa: B008
+    """Read a DataFrame, or a file in the format that its content shows, whatever its extension."""
+    if not isinstance(source, str | os.PathLike):
+        return _read_frame(source, settings)
+    path = Path(source).expanduser()
+    with reading(path):
+        check_file(path)
+        if read_bytes(path, 5) == b"PAR1\x15" or path.suffix.lower() == ".parquet":
+            return _read_parquet(path, settings)
+        if is_workbook(path):
+            return read_workbook(path, settings)
+        return read_delimited(decompress(path), str(path), settings)
+
+
+def _read_parquet(path: Path, settings: ReadSettings) -> Table:
+    import pyarrow.parquet
+
+    with pyarrow.parquet.ParquetFile(path) as file:
+        check_width(file.metadata.num_columns, str(path))
+        if (cells := file.metadata.num_rows * file.metadata.num_columns) > MAX_PARQUET_CELLS:
+            raise GafcnnError(f"{path} has {cells:,} cells; the limit is {MAX_PARQUET_CELLS:,}.")
+        content = file.read()
+    return _typed_table(str(path), content.column_names, content.columns, settings)
+
+
+def _read_frame(frame: "pd.DataFrame", settings: ReadSettings) -> Table:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise GafcnnError(f"Expected a path or a pandas DataFrame, not {type(frame).__name__}.")
+    check_width(frame.shape[1], "The DataFrame")
+    columns: list[tuple[str, Any]] = []
+    for level, name in enumerate(frame.index.names):
+        index = frame.index.get_level_values(level)
+        if name is None and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+            columns.append((f"__index_level_{level}__", index))
+        elif name is not None and name not in frame.columns:
+            columns.append((str(name), index))
+    columns += [(" ".join(map(str, name)) if isinstance(name, tuple) else str(name), it) for name, it in frame.items()]
+    cells = [_frame_cells(values) for _, values in columns]
+    return _typed_table("The DataFrame", [name for name, _ in columns], cells, settings)
+
+
+def _frame_cells(values: Any) -> Cells:
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb":
+        return to_arrow(values.to_numpy())
+    if values.dtype.name.startswith("period"):
+        return pa.array(values.array.to_timestamp())
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed objects are judged as text, like the cells of a file
+        return to_arrow([str(value) for value in values])
+
+
+def _typed_table(name: str, names: list[str], cells: list[Cells], settings: ReadSettings) -> Table:
+    if settings.footer_rows:
+        cells = [column[: -settings.footer_rows] for column in cells]
+    return Table(name, names, cells, na_values=settings.na_values, decimal=settings.decimal)

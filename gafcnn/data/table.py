@@ -1,0 +1,259 @@
+"""A table whose columns are typed only when asked for, so that junk in an unused one does no harm."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gafcnn.data.cells import (
+    DECORATED_NUMBER,
+    GROUPING,
+    MISSING,
+    MISSING_NUMBER,
+    NUMBER,
+    Cells,
+    Decimal,
+    encode,
+    is_among,
+    kind_of,
+    matches,
+    spread_sample,
+    to_numpy,
+)
+from gafcnn.errors import GafcnnError, suggest
+from gafcnn.files import to_arrow
+
+FOOTER_ADVICE = "Set dataset.footer_rows to the number of rows to leave out at the end (0 keeps them all)."
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
+
+
+class Table:
+    """Named columns of cells.
+
+    `columns` leaves out empty columns and an unnamed index, though `find` still knows them. `locate` says where a
+    row is in its file, `decimal` is the mark that the user set, and `usual_decimal` the one that the file shows.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        names: Sequence[str],
+        cells: Sequence[Cells],
+        *,
+        na_values: Sequence[str] = (),
+        decimal: Decimal | None = None,
+        usual_decimal: Decimal | None = None,
+        locate: Callable[[int], str] = lambda row: f"row {row + 1}",
+        may_end_in_totals: bool = False,
+    ) -> None:
+        self.name = name
+        self._length = len(cells[0]) if cells else 0
+        if not self._length:
+            raise GafcnnError(f"{name} has no rows of data.")
+        self._markers = {marker.strip() for marker in na_values}
+        self._marker_values = [value for marker in self._markers if (value := _as_float(marker)) is not None]
+        self._decimal, self._usual_decimal = decimal, usual_decimal
+        self._locate, self._may_end_in_totals = locate, may_end_in_totals
+        self.columns: list[str] = []
+        self._cells: dict[str, Cells] = {}
+        self._spellings: dict[str, list[str]] = {}
+        cleaned = [_clean(name) for name in names]
+        uses = Counter(cleaned)
+        for position, (given, column) in enumerate(zip(cleaned, cells, strict=True), start=1):
+            column = _plain_type(column)
+            listed = column.null_count < len(column)
+            if _UNNAMED.fullmatch(given):
+                if not listed:
+                    continue
+                is_index = position == 1 or given.startswith("__")
+                is_time = is_index and kind_of(str(column.drop_null()[:1].cast(pa.string())[0]).strip()) == "time"
+                listed = is_time or not is_index
+                given = "time" if is_time and "time" not in map(_fold, cleaned) else str(position)
+                uses[given] += 1
+            unique = given if uses[given] == 1 else f"{given} ({position})"
+            self._cells[unique] = column
+            self._spellings.setdefault(_fold(given), []).append(unique)
+            if listed:
+                self.columns.append(unique)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def has(self, name: str) -> bool:
+        return name in self._cells or _fold(name) in self._spellings
+
+    def find(self, name: str) -> str:
+        """The table's own spelling of a column's name."""
+        if (cleaned := _clean(name)) in self._cells:
+            return cleaned
+        found = self._spellings.get(_fold(name), [])
+        if not found:
+            raise GafcnnError(f"{self.name} has no column '{name}'. {suggest(name, self.columns)}")
+        if len(found) > 1:
+            raise GafcnnError(f"'{name}' fits several columns of {self.name}. Name one of: {', '.join(found)}.")
+        return found[0]
+
+    def original(self, column: str) -> Cells:
+        """The cells as the file had them, except that decimal fractions are already numbers."""
+        return self._cells[self.find(column)]
+
+    def text(self, column: str) -> Cells:
+        """The cells as trimmed text, null where empty."""
+        cells = self.original(column)
+        try:
+            return pc.utf8_trim_whitespace(cells.cast(pa.string()))
+        except pa.ArrowException as error:
+            raise GafcnnError(f"{self.name}: column '{column}' holds {cells.type}, not numbers or text.") from error
+
+    def error_at(self, row: int, column: str, problem: str) -> GafcnnError:
+        """The error for one cell, which `problem` describes: "is not a number."."""
+        cell = self.text(column)[int(row)].as_py()
+        shown = repr(cell[:40]) if cell else "an empty cell"
+        return GafcnnError(f"{self.name}, {self._locate(int(row))}, column '{self.find(column)}': {shown} {problem}")
+
+    def is_text(self, column: str) -> bool:
+        """Whether the column holds words or dates, rather than mostly numbers."""
+        cells = self.original(column)
+        if _is_numeric(cells):
+            return False
+        if cells.type != pa.string():
+            return True
+        sample = pc.utf8_lower(pc.utf8_trim_whitespace(spread_sample(cells.drop_null(), 5000)))
+        present = ~self._is_missing_number(sample)
+        if not present.any() and len(cells) > len(sample):  # a sparse column: look at all of it
+            sample = pc.utf8_lower(self.text(column).drop_null())
+            present = ~self._is_missing_number(sample)
+        if not present.any():
+            return bool(is_among(sample, ["none"]).any())
+        return bool(matches(sample, f"{DECORATED_NUMBER}|true|false")[present].mean() < 0.5)
+
+    def numbers(self, column: str) -> np.ndarray:
+        """The column as a fresh float64 array, NaN where missing."""
+        cells = self.original(column)
+        values = to_numpy(cells, np.float64, np.nan) if _is_numeric(cells) else self._parse_numbers(column)
+        values[np.isinf(values)] = np.nan
+        for marker in self._marker_values:
+            values[values == (float(np.float32(marker)) if cells.type == pa.float32() else marker)] = np.nan
+        if self._may_end_in_totals and _ends_in_sum(values):
+            raise self.error_at(len(values) - 1, column, f"is the sum of the rows above it. {FOOTER_ADVICE}")
+        return values
+
+    def categories(self, column: str) -> tuple[np.ndarray, list[str]]:
+        """A code for each row (-1 where missing) and the labels, sorted with numbers by their value."""
+        codes, distinct = encode(self.text(column))
+        spelt = [self._label(cell) for cell in distinct.to_pylist()]
+        labels = sorted({label for label in spelt if label is not None}, key=_numbers_first)
+        code_of: dict[str | None, int] = {label: code for code, label in enumerate(labels)}
+        return np.array([*(code_of.get(label, -1) for label in spelt), -1], np.int32)[codes], labels
+
+    def is_counter(self, column: str) -> bool:
+        """Whether the column numbers the rows: distinct whole numbers with few holes, in any order."""
+        if len(self) < 4 or self.is_text(column):
+            return False
+        try:
+            values = self.numbers(column)
+        except GafcnnError:
+            return False
+        span = np.ptp(values) + 1
+        if not (span >= len(self) and np.array_equal(values, np.rint(values))):
+            return False
+        # A few rows can be distinct by chance, so they must be consecutive.
+        if span <= len(self) * (2 if len(self) >= 20 else 1):
+            return bool(np.bincount((values - values.min()).astype(np.int64)).max() == 1)
+        steps = np.diff(values) * np.sign(values[-1] - values[0])
+        return bool(steps.min() > 0 and np.mean(steps == 1) > 0.9)
+
+    def _label(self, cell: str) -> str | None:
+        if cell in MISSING or cell in self._markers or _as_float(cell) in self._marker_values:
+            return None
+        return canonical_label(cell.replace(",", ".") if self._is_comma_fraction(cell) else cell)
+
+    def _is_comma_fraction(self, cell: str) -> bool:
+        return (self._decimal or self._usual_decimal) == "comma" and bool(re.fullmatch(r"-?\d+,\d+", cell))
+
+    def _is_missing_number(self, lowered: Cells) -> np.ndarray:
+        markers = MISSING_NUMBER | {marker.lower() for marker in self._markers}
+        return is_among(lowered, markers) | to_numpy(lowered.is_null(), bool)
+
+    def _parse_numbers(self, column: str) -> np.ndarray:
+        cells = self.original(column)
+        if cells.type == pa.string() and (self._decimal or self._usual_decimal) != "comma":
+            with suppress(pa.ArrowInvalid):
+                return to_numpy(cells, np.float64, np.nan)
+        text = pc.utf8_lower(self.text(column))
+        values = np.full(len(self), np.nan)
+        true, false = is_among(text, ["true"]), is_among(text, ["false"])
+        values[true], values[false] = 1, 0
+        rows = np.flatnonzero(~(self._is_missing_number(text) | true | false))
+        text = text.take(to_arrow(rows))
+        fits = {mark: matches(text, pattern) for mark, pattern in NUMBER.items()}
+        decimal = self._decimal or self._choose_decimal(column, rows, text, fits)
+        if not fits[decimal].all():
+            first = int(np.argmin(fits[decimal]))
+            if fits["point"][first] or fits["comma"][first]:
+                raise self.error_at(rows[first], column, f"is not a number with a decimal {decimal} (dataset.decimal).")
+            raise self.error_at(
+                rows[first], column, "is not a number. If it means missing, add it to dataset.na_values."
+            )
+        text = pc.replace_substring_regex(text, f"[{',' if decimal == 'point' else '.'}{GROUPING}+]", "")
+        values[rows] = to_numpy(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"), np.float64)
+        return values
+
+    def _choose_decimal(self, column: str, rows: np.ndarray, text: Cells, fits: dict[Decimal, np.ndarray]) -> Decimal:
+        if lead := int(fits["point"].sum()) - int(fits["comma"].sum()):
+            return "point" if lead > 0 else "comma"
+        if self._usual_decimal:
+            return self._usual_decimal
+        if (fits["point"] == fits["comma"]).all() and (unclear := fits["point"] & matches(text, ".*,.*")).any():
+            advice = "Set dataset.decimal=comma if it is a fraction, or dataset.decimal=point if it is thousands."
+            raise self.error_at(rows[np.argmax(unclear)], column, f"can be read two ways. {advice}")
+        return "point"
+
+
+def canonical_label(text: str) -> str:
+    """One spelling for a label, however its file stored it: 1.0 is "1" and TRUE is "true", but 007 stays."""
+    if re.fullmatch(r"-?(0|[1-9]\d*)\.\d+|-?\d(\.\d+)?[eE][+-]\d+", text):
+        value = float(text)
+        return str(int(value)) if value.is_integer() else repr(value)
+    return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFC", text)
+
+
+def _clean(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _fold(name: str) -> str:
+    return _clean(unicodedata.normalize("NFKC", name)).casefold()
+
+
+def _as_float(text: str) -> float | None:
+    return float(text.replace(",", ".")) if re.fullmatch(r"[+-]?\d+([.,]\d*)?([eE][+-]?\d+)?", text) else None
+
+
+def _numbers_first(label: str) -> tuple[float, str]:
+    value = _as_float(label)
+    return math.inf if value is None else value, label
+
+
+def _is_numeric(cells: Cells) -> bool:
+    checks = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+    return any(check(cells.type) for check in checks)
+
+
+def _plain_type(cells: Cells) -> Cells:
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells
+
+
+def _ends_in_sum(values: np.ndarray) -> bool:
+    above, last = values[:-1], values[-1]
+    if len(above) < 8 or not abs(last) > 4 * np.fmax.reduce(np.abs(above[-100:])) > 0:
+        return False
+    return bool(math.isclose(last, np.nansum(above), rel_tol=1e-4) and abs(last) > 4 * np.nanmax(np.abs(above)))

@@ -1,0 +1,96 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import csv
+import io
+import os
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gafcnn.errors import GafcnnError
+
+_FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
+_SIGNED_NUMBER = r"^ *[+-][.,]?\d[\d.,:' ]*([eE][+-]?\d+)?$"
+
+
+@contextmanager
+def atomic_write(path: Path | str) -> Iterator[Path]:
+    """Yield a temporary path to write to, which replaces `path` only once it is complete and on disk."""
+    path = Path(path)
+    # The suffix is kept because NumPy and matplotlib choose the format by it.
+    temporary = path.parent / f".{uuid.uuid4().hex[:12]}.partial{path.suffix}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode
+        yield temporary
+        temporary.chmod(usual_mode)  # some writers swap in a private file of their own
+        with temporary.open("r+b") as written:
+            os.fsync(written.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise GafcnnError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.") from error
+    finally:
+        with suppress(OSError):
+            temporary.unlink()
+
+
+def write_csv(path: Path | str, columns: Mapping[str, Any]) -> None:
+    """Write columns atomically. NaN is an empty cell, and text that a spreadsheet would run gets a leading '."""
+    arrays = [_printable(to_arrow(values)) for values in columns.values()]
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow(_printable(to_arrow(list(columns))).to_pylist())
+    # Arrow's "needed" quotes all text, timestamps included, so ask for it only when some cell does need it.
+    quote = any(_any_match(array, '[",\r\n]') for array in arrays if pa.types.is_string(array.type))
+    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quote else "none")
+    with atomic_write(path) as temporary, temporary.open("wb") as file:
+        file.write(header.getvalue().encode())
+        pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, names=list(columns)), file, options)
+
+
+def to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
+    """Like `pa.array`, with NaN as null, but numbers and text do not pay for its import of pandas (0.25 s)."""
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
+        values = np.ascontiguousarray(values)
+        is_bool = values.dtype.kind == "b"
+        present = _bitmap(~np.isnan(values)) if values.dtype.kind == "f" else None
+        buffers = [present, _bitmap(values) if is_bool else pa.py_buffer(values)]
+        return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
+    items = values.tolist() if isinstance(values, np.ndarray) and values.dtype.kind in "UOT" else values
+    if isinstance(items, list | tuple) and all(isinstance(item, str) for item in items):
+        encoded = [item.encode() for item in items]
+        offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+        return pa.StringArray.from_buffers(len(items), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
+    return pa.array(items, from_pandas=True)
+
+
+def _bitmap(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))
+
+
+def _any_match(text: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
+
+
+def _printable(array: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(array.type):
+        array = array.cast(array.type.value_type)
+    if pa.types.is_timestamp(array.type):
+        with suppress(pa.ArrowInvalid):  # whole seconds are written without nine zeros
+            return array.cast(pa.timestamp("s", array.type.tz))
+    if array.type not in (pa.string(), pa.large_string(), pa.string_view()):
+        return array
+    text = array.cast(pa.string())
+    if not _any_match(text, _FORMULA_START):
+        return text
+    escaped = pc.replace_substring_regex(text, _FORMULA_START, r"'\1", max_replacements=1)
+    return pc.if_else(pc.match_substring_regex(text, _SIGNED_NUMBER), text, escaped)
