@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from gafcnn.files import to_arrow
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 Decimal = Literal["point", "comma"]
 Kind = Literal["empty", "missing", "number", "time", "text"]
 
@@ -50,10 +50,10 @@ DATE = (
 )
 STAMP = rf"{DATE}(?:(?:[t_ ]|, ) *{CLOCK})?"
 YEAR_MONTH = rf"((?:1[89]|2[01])[0-9]{{2}})[-/](0[1-9]|1[0-2])|({_MONTH})[- ]([0-9]{{4}})"
+TIME_NAME = re.compile(r"(?i)(date|datum|time|zeit|date.?time|time.?stamp|ts|epoch|unix(.?time)?)([ _(\[].*)?")
 
 _NUMBER = re.compile(f"{DECORATED_NUMBER}|true|false", re.IGNORECASE)
 _TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, YEAR_MONTH)]
-_PLAIN_NUMBER = re.compile(ANY_NUMBER)
 
 
 def kind_of(cell: str) -> Kind:
@@ -61,11 +61,9 @@ def kind_of(cell: str) -> Kind:
         return "empty"
     if cell.lower() in MISSING_NUMBER:
         return "missing"
-    if _PLAIN_NUMBER.fullmatch(cell):
+    if _NUMBER.fullmatch(cell):
         return "number"
-    if any(pattern.fullmatch(cell) for pattern in _TIMES):
-        return "time"
-    return "number" if _NUMBER.fullmatch(cell) else "text"
+    return "time" if any(pattern.fullmatch(cell) for pattern in _TIMES) else "text"
 
 
 def proven_decimal(cells: Iterable[str]) -> Decimal | None:
@@ -83,6 +81,10 @@ def matches(text: Cells, pattern: str) -> np.ndarray:
 
 def is_among(text: Cells, words: Iterable[str]) -> np.ndarray:
     return to_numpy(pc.is_in(text, value_set=to_arrow(list(words))), bool)
+
+
+def null_where(missing: np.ndarray, text: Cells) -> Cells:
+    return pc.if_else(to_arrow(missing), pa.nulls(1, text.type)[0], text) if missing.any() else text
 
 
 def spread_sample(cells: Cells, size: int) -> Cells:

@@ -13,7 +13,17 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.cells import ANY_NUMBER, MISSING, Cells, Decimal, matches, proven_decimal, to_numpy
+from gafcnn.data.cells import (
+    ANY_NUMBER,
+    MISSING,
+    Cells,
+    Decimal,
+    is_among,
+    matches,
+    null_where,
+    proven_decimal,
+    to_numpy,
+)
 from gafcnn.data.layout import Layout, find_layout
 from gafcnn.data.sources import Source, decode, read_bytes
 from gafcnn.data.table import FOOTER_ADVICE, Table
@@ -29,14 +39,11 @@ _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|me
 
 def read_delimited(source: Source, name: str, settings: ReadSettings, unit: str = "line") -> Table:
     head = read_bytes(source, HEAD_BYTES)
-    is_whole = len(head) < HEAD_BYTES
-    if not is_whole:  # end on a whole line, and on a whole UTF-16 character
+    if len(head) == HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
         end = max(head.rfind(b"\n"), head.rfind(b"\r"))
         head = head[: end - end % 2 if b"\0" in head else end]
-    lines = list(
-        itertools.islice(io.StringIO(decode(head, name), newline=""), (settings.header_line or 0) + HEAD_LINES)
-    )
-    if any("\0" in line for line in lines[:2]):
+    lines = list(itertools.islice(_lines(head, name), (settings.header_line or 0) + HEAD_LINES))
+    if "".join(lines).count("\0") > 1:
         raise GafcnnError(f"{name} is not a table in a known format (CSV or similar text, xlsx, Parquet).")
     separator = _given_separator(settings.separator) if settings.separator else _find_separator(lines)
     numbered = list(_split(lines, separator, name))
@@ -57,13 +64,18 @@ def read_delimited(source: Source, name: str, settings: ReadSettings, unit: str 
     if separator != " " and b"\0" not in head and not any(f'{separator} "' in line for line in lines):
         columns = _parse(source, separator, first_line - 1, len(layout.names), fractions, decimal)
     if columns is None:
-        text = io.StringIO(decode(read_bytes(source), name), newline="")
+        text = _lines(read_bytes(source), name)
         later = (record for record in _split(text, separator, name) if record[0] >= first_line)
         regular = _regularise(later, layout, settings.footer_rows or 0, name)
         columns = _parse(regular, ",", 0, len(layout.names), fractions, decimal)
     if columns is None:
         raise GafcnnError(f"{name} cannot be split into columns. Check its quotes, or set dataset.separator.")
     return _build(columns, layout.names, first_line, separator, name, unit, settings, usual_decimal)
+
+
+def _lines(content: bytes, name: str) -> Iterator[str]:
+    # Not StringIO, which takes four bytes for each character.
+    return io.TextIOWrapper(io.BytesIO(decode(content, name).encode()), encoding="utf-8", newline="")
 
 
 def _given_separator(given: str) -> str:
@@ -159,7 +171,7 @@ def _empty_to_null(cells: Cells) -> Cells:
     if cells.type != pa.string():
         return cells
     has_text = pc.and_not(pc.binary_length(cells).cast(pa.bool_()), pc.utf8_is_space(cells))
-    return cells if pc.all(has_text).as_py() else pc.if_else(has_text, cells, pa.nulls(1, pa.string())[0])
+    return null_where(~to_numpy(has_text, bool), cells)
 
 
 def _build(
@@ -182,10 +194,10 @@ def _build(
     if not filled.all():
         for position, cells in enumerate(columns):  # one by one, so that memory does not double
             columns[position] = cells.filter(to_arrow(filled))
-    texts = {position: cells for position, cells in enumerate(columns) if cells.type == pa.string()}
+    texts = [cells for cells in columns if cells.type == pa.string()]
 
     def locate(row: int) -> str:
-        breaks = sum(pc.sum(pc.count_substring(cells[:row], "\n")).as_py() or 0 for cells in texts.values())
+        breaks = sum(pc.sum(pc.count_substring(cells[:row], "\n")).as_py() or 0 for cells in texts)
         return f"{unit} {first_line + np.flatnonzero(filled)[row] + (breaks if unit == 'line' else 0)}"
 
     may_end_in_totals = settings.footer_rows is None
@@ -199,13 +211,27 @@ def _build(
         locate=locate,
         may_end_in_totals=may_end_in_totals,
     )
-    swallowed_row = rf"(?s).*[\r\n](?:[^\r\n]*[{re.escape(separator)}]){{{min(len(names) - 1, 20)}}}[^\r\n]*.*"
-    for cells in texts.values():
-        last = (cells[-1].as_py() or "").strip()
-        if may_end_in_totals and _TOTALS.fullmatch(last) and matches(cells, re.escape(last)).sum() == 1 < len(table):
-            raise GafcnnError(f"{name}, {locate(len(table) - 1)}: '{last}' looks like a totals row. {FOOTER_ADVICE}")
-        if unit == "line" and pc.any(pc.match_substring(cells, "\n")).as_py():
-            swallowed = matches(cells, swallowed_row) & matches(cells, r"(?s).*\n[^\n]*\d.*")
-            if swallowed.any():
-                raise GafcnnError(f"{name}, {locate(int(swallowed.argmax()))}: a quote is left open over other rows.")
+    if may_end_in_totals and (label := _totals_label(columns)):
+        raise GafcnnError(f"{name}, {locate(len(table) - 1)}: '{label}' looks like a totals row. {FOOTER_ADVICE}")
+    if unit == "line" and (row := _open_quote(texts, separator, len(names))) is not None:
+        raise GafcnnError(f"{name}, {locate(row)}: a quote is left open over other rows.")
     return table
+
+
+def _totals_label(columns: list[Cells]) -> str | None:
+    """The last row's first cell, if it is a word like "Total" that no other row has there."""
+    cells = next(cells for cells in columns if cells[-1].is_valid)
+    label = str(cells[-1].as_py()).strip()
+    is_totals = len(cells) > 2 and _TOTALS.fullmatch(label) and is_among(cells, [cells[-1].as_py()]).sum() == 1
+    return label if is_totals else None
+
+
+def _open_quote(texts: list[Cells], separator: str, width: int) -> int | None:
+    """The first row with a cell that has swallowed whole rows of data."""
+    data_row = rf"(?s).*\n(?:[^\n]*{re.escape(separator)}){{{min(width - 1, 20)}}}.*"
+    for cells in texts:
+        if pc.any(pc.match_substring(cells, "\n")).as_py():
+            swallowed = matches(cells, data_row) & matches(cells, r"(?s).*\n.*\d.*")
+            if swallowed.any():
+                return int(swallowed.argmax())
+    return None

@@ -7,7 +7,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from gafcnn.data.cells import Kind, kind_of
+from gafcnn.data.cells import TIME_NAME, Kind, kind_of
 from gafcnn.errors import GafcnnError
 
 MAX_COLUMNS = 10_000
@@ -38,12 +38,19 @@ def find_layout(rows: list[list[str]], header: int | None, name: str, *, spaced:
     if header is None:
         header = head.find_header(name)
     if header < 0:
-        start = next((index for index in head.filled if head.is_data(index) or head.is_spoilt_data(index)), 0)
+        start = next((index for index in head.filled if head.has_values(index)), 0)
         return Layout([str(position + 1) for position in range(head.width)], start, head.fewest_cells)
     names = head.names_in(header)
     if head.has_row_names(names):
         names = ["", *names]
-    start = next((index for index in head.filled if index > header and not head.is_units(index)), header + 1)
+    if "number" in head.column_kinds[len(names) :]:  # as when decimal commas are also taken for separators
+        raise GafcnnError(
+            f"{name}: the header has {len(names)} names but the rows have {head.used} cells. "
+            "Name every column, or set dataset.separator or dataset.header_line."
+        )
+    start = next((index for index in head.filled if index > header and not head.is_units(index)), None)
+    if start is None:
+        raise GafcnnError(f"{name} has no rows of data.")
     return Layout(names + [""] * (head.width - len(names)), start, head.fewest_cells)
 
 
@@ -77,7 +84,7 @@ class _Head:
 
     def _compare(self, index: int) -> tuple[list[Kind], list[Kind]]:
         """The kinds of the value columns in which this row fits, and of those in which it clashes."""
-        pairs = [
+        pairs: list[tuple[Kind, Kind]] = [
             (kind, usual)
             for kind, usual in zip(self.kinds[index], self.column_kinds, strict=False)
             if usual in ("number", "time", "missing") and kind not in ("empty", "missing")
@@ -90,12 +97,16 @@ class _Head:
         present = sum(map(bool, row)) + (not row[0])
         return present * 2 > sum(kind != "empty" for kind in self.column_kinds)
 
-    def is_data(self, index: int) -> bool:
+    def has_values(self, index: int) -> bool:
+        fits = bool(self._compare(index)[0]) and self._is_full(index) and len(self.rows[index]) >= self.fewest_cells
+        return fits or self._is_data(index)
+
+    def _is_data(self, index: int) -> bool:
         fitting, clashing = self._compare(index)
         has_values = bool(fitting) or "missing" in self.kinds[index]
         return has_values and not clashing and len(self.rows[index]) >= self.fewest_cells
 
-    def is_spoilt_data(self, index: int) -> bool:
+    def _is_spoilt_data(self, index: int) -> bool:
         """A row of data with junk in it, which must not pass for a header or a title."""
         fitting, clashing = self._compare(index)
         has_fraction = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in self.rows[index])
@@ -104,10 +115,11 @@ class _Head:
 
     def is_units(self, index: int) -> bool:
         fitting, clashing = self._compare(index)
-        words = {cell for cell, kind in zip(self.rows[index], self.kinds[index], strict=True) if kind == "text"}
-        has_no_time = "time" in self.column_kinds
-        is_wordy = has_no_time or min(len(words), len(clashing)) > 1 or any(map(_UNIT.fullmatch, words))
-        return not fitting and is_wordy and (bool(clashing) or has_no_time)
+        cells = zip(self.rows[index], self.kinds[index], self.column_kinds, strict=False)
+        words = {cell for cell, kind, usual in cells if kind == "text" != usual}
+        lacks_its_time = "time" in self.column_kinds
+        is_wordy = lacks_its_time or len(words) > 1 or any(map(_UNIT.fullmatch, words))
+        return not fitting and is_wordy and (bool(clashing) or lacks_its_time)
 
     def names_in(self, index: int) -> list[str]:
         first, *others = self.rows[index] or [""]
@@ -121,11 +133,13 @@ class _Head:
             return False
         first = self._column(0)
         is_label = len(set(first)) == len(first) and not any(re.fullmatch(r"-?\d*[.,]\d+\S*", cell) for cell in first)
-        return self.column_kinds[0] == "time" if self.spaced and not is_label else is_label
+        if self.column_kinds[0] == "time":  # which the first name may be meant for
+            return self.column_kinds[1:2] == ["time"] or not (names and TIME_NAME.fullmatch(names[0]))
+        return is_label
 
     def find_header(self, name: str) -> int:
         full = [index for index in self.filled if self._is_full(index)]
-        first_data = next((index for index in full if self.is_data(index)), None)
+        first_data = next((index for index in full if self._is_data(index)), None)
         if first_data is None:
             return (full or self.filled)[0]
         candidates = [index for index in full if index < first_data and self._could_be_header(index)]
@@ -141,7 +155,7 @@ class _Head:
     def _could_be_header(self, index: int) -> bool:
         names = self.names_in(index)
         fits = len(names) == self.width if self.spaced else len(names) >= self.used - 1
-        return (fits or self.has_row_names(names)) and not self.is_spoilt_data(index)
+        return (fits or self.has_row_names(names)) and not self._is_spoilt_data(index)
 
     def _name_score(self, index: int) -> float:
         names = self.names_in(index)

@@ -89,7 +89,8 @@ def _open_only_member(path: Path) -> Any:
 def decode(content: bytes, name: str) -> str:
     from charset_normalizer import from_bytes
 
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    # Tables look nothing like prose, so the smallest sample is scored: the first encoding that decodes it all wins.
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=1, threshold=10).best()
     if match is None:
         raise GafcnnError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
     return str(match).removeprefix(codecs.BOM_UTF8.decode())

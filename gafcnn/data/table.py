@@ -23,6 +23,7 @@ from gafcnn.data.cells import (
     is_among,
     kind_of,
     matches,
+    null_where,
     spread_sample,
     to_numpy,
 )
@@ -184,8 +185,8 @@ class Table:
     def _parse_numbers(self, column: str) -> np.ndarray:
         cells = self.original(column)
         if cells.type == pa.string() and (self._decimal or self._usual_decimal) != "comma":
-            with suppress(pa.ArrowInvalid):
-                return to_numpy(cells, np.float64, np.nan)
+            with suppress(pa.ArrowInvalid):  # the usual case, several times faster than what follows
+                return to_numpy(null_where(is_among(cells, MISSING), cells), np.float64, np.nan)
         text = pc.utf8_lower(self.text(column))
         values = np.full(len(self), np.nan)
         true, false = is_among(text, ["true"]), is_among(text, ["false"])
@@ -247,6 +248,8 @@ def _is_numeric(cells: Cells) -> bool:
 
 
 def _plain_type(cells: Cells) -> Cells:
+    if pa.types.is_duration(cells.type):
+        return to_arrow(to_numpy(cells.cast(pa.duration("ns")).cast(pa.int64()), np.float64, np.nan) / 1e9)  # seconds
     if pa.types.is_dictionary(cells.type):
         cells = cells.cast(cells.type.value_type)
     return cells.cast(pa.string()) if cells.type in (pa.large_string(), pa.string_view()) else cells

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.data.cells import CLOCK, STAMP, YEAR_MONTH, matches, spread_sample, to_numpy
+from gafcnn.data.cells import ANY_NUMBER, CLOCK, STAMP, TIME_NAME, YEAR_MONTH, matches, spread_sample, to_numpy
 from gafcnn.data.dates import COMPACT, DAY, HOUR, MINUTE, SECOND, Stamps, civil_days, parse_clock, parse_stamps, require
 from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError
@@ -24,7 +24,6 @@ _PART_NAMES = {
 }
 _PARTS = tuple(_PART_NAMES)
 _CLOCK_PARTS = {"hour": (HOUR, 24), "minute": (MINUTE, 59), "second": (SECOND, 60)}
-_TIME_NAME = re.compile(r"(?i)(date|datum|time|zeit|date.?time|time.?stamp|ts|epoch|unix(.?time)?)([ _(\[].*)?")
 _SPREADSHEET_EPOCH_DAYS = 25_569
 
 
@@ -46,30 +45,29 @@ def part_named(column: str) -> str | None:
 def find_time_columns(table: Table) -> tuple[str, ...]:
     """A timestamp column, a date and a clock column, or year, month, day and so on. Empty if there are none."""
     samples = {column: sample for column in table.columns if (sample := _sample(table, column)) is not None}
-    dates, clocks = _dates_and_clocks(table, samples)
+    dates, clocks = _dates_and_clocks(samples)
     if dates:
         date = max(dates, key=lambda column: len(pc.unique(samples[column])))  # not a constant date of export
-        is_whole_days = not matches(samples[date], r".*\d[t_ ]+\d\d?[:.]\d\d.*|[\d.e+]{10,}").any() or (
-            matches(samples[date], r"\d\d?\.\d\d?\.\d{4}|.*[t ]00:00(:00(\.0+)?)?").all()
-        )
-        return (date, clocks[0]) if clocks and is_whole_days else (date,)
+        has_clock = matches(samples[date], r".*\d[t_ ]+\d\d?[:.]\d\d.*|[\d.e+]{10,}")
+        is_whole_day = ~has_clock | matches(samples[date], r"\d\d\.\d\d\.\d{4}|.*[t ]00:00(:00(\.0+)?)?")
+        return (date, clocks[0]) if clocks and is_whole_day.all() else (date,)
     named = {part_named(column): column for column in reversed(table.columns)}
     count = next((index for index, part in enumerate(_PARTS) if part not in named), len(_PARTS))
     if count >= 3 and not any(table.is_text(named[part]) for part in _PARTS[:count]):
         parts = tuple(named[part] for part in _PARTS[:count])
         return (*parts, clocks[0]) if count == 3 and clocks else parts
-    return tuple(column for column in clocks if _TIME_NAME.fullmatch(column))[:1]
+    return tuple(column for column in clocks if TIME_NAME.fullmatch(column))[:1]
 
 
 def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayfirst_hint: bool | None = None) -> Times:
     """The instant of each row. `dayfirst_hint` settles only a column that fits both orders."""
     columns = [table.find(column) for column in columns]
     samples = {column: sample for column in columns if (sample := _sample(table, column, named=True)) is not None}
-    dates, clocks = _dates_and_clocks(table, samples)
+    dates, clocks = _dates_and_clocks(samples)
     numeric = [column for column in columns if column not in dates + clocks]
     for column in numeric:
         if table.is_text(column):
-            parse_stamps(table, column, dayfirst, dayfirst_hint)  # names the first cell that is no date
+            raise table.error_at(0, column, "is not a date, a time or a number in a known form.")
     if len(dates) > 1 or len(clocks) > 1:
         raise GafcnnError(f"dataset.time names several timestamps ({', '.join(columns)}). Keep one.")
     if numeric == columns and len(columns) == 1:
@@ -80,7 +78,7 @@ def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayf
 
     parts = _assign_parts(numeric, _PARTS[3:] if dates else _PARTS)
     if dates:
-        stamps = _parse_dates(table, dates[0], dayfirst, dayfirst_hint)
+        stamps = _parse_dates(table, dates[0], samples[dates[0]], dayfirst, dayfirst_hint)
     else:
         stamps = Stamps(_from_calendar(table, parts) if parts else np.zeros(len(table), np.int64))
     wall, offset = stamps.wall, stamps.offset
@@ -102,28 +100,28 @@ def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayf
 def _sample(table: Table, column: str, named: bool = False) -> pa.Array | None:
     """Some of the column's cells as text, if it could hold times: numbers need a name that says so."""
     cells = table.original(column)
-    if not (pa.types.is_temporal(cells.type) or named or _TIME_NAME.fullmatch(column)):
+    if not (pa.types.is_temporal(cells.type) or named or TIME_NAME.fullmatch(column)):
         if cells.type != pa.string():
             return None
         sample = pc.utf8_trim_whitespace(spread_sample(cells, 200).drop_null())
-        return sample if matches(sample, r".*\d.*[-/:. ].*").any() else None
-    if pa.types.is_duration(cells.type) or pa.types.is_nested(cells.type):
+        return sample if len(sample) and not _is_mostly(sample, ANY_NUMBER) else None
+    if pa.types.is_nested(cells.type):
         return None
     return pc.utf8_trim_whitespace(spread_sample(cells, 200).drop_null().cast(pa.string()))
 
 
-def _dates_and_clocks(table: Table, samples: dict[str, pa.Array]) -> tuple[list[str], list[str]]:
+def _dates_and_clocks(samples: dict[str, pa.Array]) -> tuple[list[str], list[str]]:
     dates, clocks = [], []
     for column, sample in samples.items():
         if not len(sample):
             continue
-        if matches(sample, r"[\d.,e+-]+").all() and not table.is_text(column):
-            if _is_mostly(sample, COMPACT) or _numeric_unit(table, column):
+        if _is_mostly(sample, ANY_NUMBER):
+            if _is_mostly(sample, COMPACT) or _numeric_unit(column, sample):
                 dates.append(column)
-        elif _is_mostly(sample, CLOCK) and not _is_mostly(sample, r"[^:]*(\.\d\d\.\d\d|:.*)"):
-            continue  # a number with junk, such as "1.25 kg"
-        elif _is_mostly(sample, CLOCK):
+        elif _is_mostly(sample, CLOCK) and _is_mostly(sample, r".*(:|\.\d\d\.).*"):  # not "1.25 kg"
             clocks.append(column)
+        elif _is_mostly(sample, r"\d\d?\D\d\d?\D\d"):
+            continue  # a version number
         elif any(_is_mostly(sample, pattern) for pattern in (STAMP, YEAR_MONTH, COMPACT)):
             dates.append(column)
     # 10.03.04 is a date or a clock time; with no other date, and no month 00, the first such column is the date.
@@ -138,16 +136,17 @@ def _is_mostly(sample: pa.Array, pattern: str) -> bool:
     return bool(matches(sample, pattern).mean() >= 0.5)
 
 
-def _numeric_unit(table: Table, column: str) -> int | None:
+def _numeric_unit(column: str, sample: pa.Array) -> int | None:
     """Nanoseconds per unit if the numbers are Unix times after 1995, or a spreadsheet's day numbers."""
-    values = table.numbers(column)
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    cells = [cell.replace(",", ".") for cell in sample.to_pylist()]
+    values = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d*)?(e\+\d+)?", cell)]
+    low, high = np.quantile(values or [0], [0.05, 0.95])
     if re.search("(?i)date|datum|stamp", column) and 20_000 < low <= high < 80_000:
         return DAY
     return next((unit for unit in (SECOND, 10**6, 10**3, 1) if 8e17 < low * unit <= high * unit < 4.2e18), None)
 
 
-def _parse_dates(table: Table, column: str, dayfirst: bool | None, hint: bool | None) -> Stamps:
+def _parse_dates(table: Table, column: str, sample: pa.Array, dayfirst: bool | None, hint: bool | None) -> Stamps:
     cells = table.original(column)
     if pa.types.is_timestamp(cells.type):
         require(table, column, to_numpy(cells.is_valid(), bool), "is not a date.")
@@ -157,13 +156,12 @@ def _parse_dates(table: Table, column: str, dayfirst: bool | None, hint: bool | 
             raise GafcnnError(f"{table.name}: column '{column}' has dates outside the years 1678 to 2261.") from error
         wall = to_numpy(pc.local_timestamp(cells), np.int64)
         return Stamps(wall, wall - to_numpy(cells, np.int64))
-    is_written = table.is_text(column) or matches(table.text(column)[:1], COMPACT)[0]
     # Ten digits fit both 2024030118 and Unix time, but the latter only from 2030.
-    unit = None if is_written else _numeric_unit(table, column)
+    unit = None if _is_mostly(sample, COMPACT) else _numeric_unit(column, sample)
     if unit is None:
         return parse_stamps(table, column, dayfirst, hint)
     values = table.numbers(column)
-    require(table, column, np.isfinite(values), "is not a time.")
+    require(table, column, (values > 0) & (values * unit < 9e18), "is not a time.")
     if unit == DAY:  # day numbers are often saved with few decimals
         return Stamps(np.rint((values - _SPREADSHEET_EPOCH_DAYS) * (DAY / SECOND)).astype(np.int64) * SECOND)
     return Stamps(np.rint(values * (unit / 1000)).astype(np.int64) * 1000)

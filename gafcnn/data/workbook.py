@@ -67,9 +67,9 @@ def _choose_sheet(workbook: Any, wanted: str | None, path: Path) -> Any:
     if wanted is not None:
         for name in names:
             if name.strip().casefold() == wanted.strip().casefold():
-                return workbook.get_sheet_by_name(name)
+                return workbook.get_sheet_by_name(name, load_merged_cells=False)
         raise GafcnnError(f"{path} has no sheet '{wanted}'. {suggest(wanted, names)}")
-    sheets = [workbook.get_sheet_by_name(name) for name in names]
+    sheets = [workbook.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     largest = max(sheet.height * sheet.width for sheet in sheets)
     tables = [sheet for sheet in sheets if sheet.height * sheet.width * 4 >= largest]
     if len(tables) > 1 and largest:

@@ -1,0 +1,262 @@
+import bz2
+import datetime
+import gzip
+import lzma
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from gafcnn.config import ReadSettings
+from gafcnn.data import delimited, layout, sources
+from gafcnn.data.read import read_table
+from gafcnn.errors import GafcnnError
+
+NAN = np.nan
+CLEAN = "time,a,Temp (°C)\n2024-01-01 00:00,1.5,10\n2024-01-01 01:00,-2.25,20\n2024-01-01 02:00,1234.5,30\n"
+HEADER, BODY = CLEAN.split("\n", 1)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+FRAME = pd.DataFrame(
+    {"time": pd.date_range("2024-01-01", periods=3, freq="h"), "a": [1.5, -2.25, 1234.5], "Temp (°C)": [10, 20, 30]}
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read_content(content, **settings):
+        path = tmp_path / "März [1].csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, ReadSettings(**settings))
+
+    return read_content
+
+
+def assert_clean(table):
+    assert table.columns == ["time", "a", "Temp (°C)"]
+    assert_array_equal(table.numbers("a"), [1.5, -2.25, 1234.5])
+    assert_array_equal(table.numbers(" temp (°c) "), [10, 20, 30])
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "decimal commas": EUROPEAN,
+    "thousands points": EUROPEAN.replace("1234", "1.234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.5"'),
+    "minus sign": CLEAN.replace("-2.25", "−2.25"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank rows": CLEAN.replace("\n", "\n\n,,\n  \n"),
+    "empty columns": CLEAN.replace(",", ",,").replace("\n", ",,\n"),
+    "named empty column": f"{HEADER},notes\n" + BODY.replace("\n", ",\n"),
+    "trailing separators": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "quotes and spaces": "".join('"' + line.replace(",", '", "') + '"\n' for line in CLEAN.splitlines()),
+    "spaces": CLEAN.replace(",", " ,  "),
+    "title": "Plant 4; line 2, hourly\n\n" + CLEAN,
+    "export details": "Exported,2024-05-05,\nLatitude,52.1,\n2024-05-05,,\nSite,North,\n" + CLEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "units": f"{HEADER}\nUTC,mg/m³,°C\n{BODY}",
+    "comment": CLEAN.replace("10\n", "10\n# restarted\n"),
+    "row names": f"{HEADER}\n" + "".join(f'"{row}",{line}\n' for row, line in enumerate(BODY.splitlines())),
+    "index": FRAME.to_csv(),
+    "saved index": FRAME.to_csv(index_label="Unnamed: 0"),
+    "time index": CLEAN.removeprefix("time"),
+    "whitespace": '# time a "Temp (°C)"\n' + BODY.replace(" ", "T").replace(",", "   "),
+    "whitespace, decimal commas": 'time a "Temp (°C)"\n' + BODY.replace(" ", "T").replace(",", " ").replace(".", ","),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "parquet": FRAME.set_axis([5, 3, 9]).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_reads_like_the_clean_file(read, form):
+    assert_clean(read(FORMS[form]))
+
+
+def test_zip(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("a.csv", CLEAN)
+    assert_clean(read_table(tmp_path / "a.zip"))
+
+
+def test_workbook_sheets(tmp_path):
+    path = tmp_path / "a.xlsx"
+    with pd.ExcelWriter(path) as writer:
+        pd.DataFrame(columns=["Notes"]).to_excel(writer, sheet_name="Cover", index=False)
+        FRAME.to_excel(writer, sheet_name="Data", startrow=2, startcol=1, index=False)
+    assert_clean(read_table(path))
+    assert_clean(read_table(path, ReadSettings(decimal="comma")))
+    with pd.ExcelWriter(path, mode="a") as writer:
+        FRAME.assign(a=[1, "oops", 3]).to_excel(writer, sheet_name="More", index=False)
+    with pytest.raises(GafcnnError, match=r"dataset\.sheet to one of: Data, More"):
+        read_table(path)
+    with pytest.raises(GafcnnError, match="row 3, column 'a': 'oops'"):
+        read_table(path, ReadSettings(sheet="more")).numbers("a")
+
+
+def test_frames():
+    for frame in (FRAME, FRAME.set_index("time"), FRAME.set_index("time").rename_axis(None), FRAME.convert_dtypes()):
+        assert_clean(read_table(frame))
+    odd = read_table(
+        pd.DataFrame({"mixed": [1, "2.5", None], "gone": NAN, 2024: [True, False, True], "junk": object()})
+    )
+    assert_array_equal(odd.numbers("mixed"), [1, 2.5, NAN])
+    assert_array_equal(odd.numbers("2024"), [1, 0, 1])
+    assert np.isnan(odd.numbers("gone")).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "last"),
+    [
+        ("1.5,2\n2.5,3\n", ["1", "2"], [2, 3]),
+        ("1,5;2,5\n2,5;3,5\n", ["1", "2"], [2.5, 3.5]),
+        ("A long title, here\n 1 2.5 3\n 2 3.5 4\n", ["1", "2", "3"], [3, 4]),
+        ("1.5,oops,2,3\n2.5,1,3,4\n3.5,1,4,5\n", ["1", "2", "3", "4"], [3, 4, 5]),
+        ("value\n1\n2\n", ["value"], [1, 2]),
+        ("my value\n1,5\n2,5\n", ["my value"], [1.5, 2.5]),
+        ("x,2024\n1,5\n2,6\n", ["x", "2024"], [5, 6]),
+        ("Site,North\nx,y\n1,5\n", ["x", "y"], [5]),
+        ("t,V,A\ns,V,A\n1,2,3\n", ["t", "V", "A"], [3]),
+        ("x,y\nNA,NA\n1.5,2.5\n", ["x", "y"], [NAN, 2.5]),
+        ("x,y,z\n1,2\n2,3\n3,4,5\n4,5\n5,6,7\n", ["x", "y", "z"], [NAN, NAN, 5, NAN, 7]),
+    ],
+)
+def test_where_the_table_starts(read, text, columns, last):
+    table = read(text)
+    assert table.columns == columns
+    assert_array_equal(table.numbers(columns[-1]), last)
+
+
+def test_missing_values(read):
+    cells = ["", "NA", "n/a", "inf", "-Infinity", "#DIV/0!", "None", "-200,0", "off", "3,5"]
+    table = read("n;x\n" + "".join(f"{n};{cell}\n" for n, cell in enumerate(cells)), na_values=(-200, "off"))
+    assert not table.is_text("x")
+    assert_array_equal(table.numbers("x"), [NAN] * 9 + [3.5])
+
+
+def test_junk_is_an_error_only_in_a_column_that_is_used(read):
+    table = read('Title\nnote,x,y\n"two\nlines",1.5,1\n\nb,2.5,2\nc,oops,3\nd,3.5,4\n')
+    assert_array_equal(table.numbers("y"), [1, 2, 3, 4])
+    assert not table.is_text("x")
+    with pytest.raises(GafcnnError, match=r"März \[1\].csv, line 7, column 'x': 'oops'"):
+        table.numbers("x")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_surprises_beyond_the_head(read, monkeypatch, encoding):
+    monkeypatch.setattr(delimited, "HEAD_BYTES", 200)
+    table = read(("n,x,y,site\n" + "1,2,0.5,a\n" * 100 + "1,1.6,oops,Zürich\n").encode(encoding))
+    assert table.numbers("x")[-1] == 1.6
+    assert table.categories("site")[1] == ["Zürich", "a"]
+    with pytest.raises(GafcnnError, match="line 102"):
+        table.numbers("y")
+
+
+@pytest.mark.parametrize(
+    ("text", "message", "settings", "values"),
+    [
+        ("n;x\n1;1,234\n2;2,500\n", "line 2.*dataset.decimal", {"decimal": "comma"}, [1.234, 2.5]),
+        ("n;x\n1;1,234\n2;2,500\n", "two ways", {"decimal": "point"}, [1234, 2500]),
+        ("n,x\n1,2\n2,3\nTotal,5\n", "line 4.*dataset.footer_rows", {"footer_rows": 1}, [2, 3]),
+        ("n,x\n1,2\n2,3\n\nEnd of report\n", "line 5.*dataset.footer_rows", {"footer_rows": 1}, [2, 3]),
+        ("n,x\n" + "1,2\n" * 9 + ",18\n", "sum of the rows.*dataset.footer_rows", {"footer_rows": 1}, [2] * 9),
+    ],
+)
+def test_ambiguous_forms_name_the_key_that_settles_them(read, text, message, settings, values):
+    with pytest.raises(GafcnnError, match=message):
+        read(text).numbers("x")
+    assert_array_equal(read(text, **settings).numbers("x"), values)
+
+
+def test_numbers_for_names_need_header_line(read):
+    text = "0,1\n0.5,2.5\n0.25,3.5\n"
+    with pytest.raises(GafcnnError, match=r"dataset\.header_line=1"):
+        read(text)
+    assert (len(read(text, header_line=1)), len(read(text, header_line=0))) == (2, 3)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "no rows"),
+        ("a,x\n", "no rows"),
+        (bytes(range(256)), "not text|known format"),
+        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        (b"PK\x03\x04 cut short", "Cannot read"),
+        ("a,b,x\n1,2,3\n1,3\n" + "1,2,3\n" * 20, "line 3: 2 cells where the table has 3"),
+        ("a,x\n1,2\n1,2,3\n" + "1,2\n" * 20, "line 3: 3 cells"),
+        ('x,a\n1,b\n2,c\n3,"open\n4,d\n5,e\n', "line 4: a quote"),
+        ("time,x\n2024-01-01,1,5\n2024-01-02,2,5\n", "2 names but the rows have 3"),
+        ("a,x\n1,1.5 kg\n2,2.25 kg\n", "line 2, column 'x'"),
+        ("a,x\nA,oops\nB,2\nC,3\n", "line 2, column 'x'"),
+        ("a;x\n1;1,5\n2;2.5\n3;3,5\n", "line 3.*decimal comma"),
+        ("a,x,x\n1,2,3\n", r"x \(2\), x \(3\)"),
+        ("a,xx\n1,2\n", "Did you mean 'xx'"),
+    ],
+)
+def test_refusals(read, content, message):
+    with pytest.raises(GafcnnError, match=message):
+        read(content).numbers("x")
+
+
+def test_limits(read, monkeypatch, tmp_path):
+    with pytest.raises(GafcnnError, match="does not exist"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(GafcnnError, match="columns; the limit"):
+        read("1," * (layout.MAX_COLUMNS + 1))
+    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
+    with pytest.raises(GafcnnError, match="the limit"):
+        read(CLEAN * 100)
+    with pytest.raises(GafcnnError, match="unpacks to more"):
+        read(gzip.compress(CLEAN.encode() * 100))
+
+
+def test_names_match_loosely_unless_case_tells_them_apart(read):
+    table = read("T,t,Ma\u0308rz \n1,2,3\n")
+    assert [table.find(name) for name in ("T", "t", "MÄRZ")] == ["T", "t", "März"]
+    assert table.has("märz") and not table.has("x")
+
+
+def test_categories_agree_across_formats(read, tmp_path):
+    frame = pd.DataFrame({"id": [10.0, 2.0, None], "on": [True, False, True], "day": datetime.date(2024, 1, 1)})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    for table in (read_table(frame), read(frame.to_csv()), read(frame.to_parquet()), read_table(tmp_path / "a.xlsx")):
+        codes, labels = table.categories("id")
+        assert (codes.tolist(), labels) == ([1, 0, -1], ["2", "10"])
+        assert table.categories("on")[1] == ["false", "true"]
+        assert_array_equal(table.numbers("on"), [1, 0, 1])
+    table = read("id,holiday\n007,None\n7,None\n7,Easter\n7,NA\n")
+    assert table.categories("id")[1] == ["007", "7"]
+    assert table.is_text("holiday") and table.categories("holiday")[0].tolist() == [1, 1, 0, -1]
+
+
+def test_counters():
+    rows = np.arange(50)
+    counters = {"up": rows + 1, "down": rows[::-1], "shuffled": rows * 7 % 50, "filtered": rows + rows // 10}
+    table = read_table(pd.DataFrame(counters | {"hour": rows % 24, "half": rows / 2, "squares": rows**2}))
+    assert [column for column in table.columns if table.is_counter(column)] == list(counters)
+
+
+def test_plain_csv_needs_no_heavy_imports(tmp_path):
+    (tmp_path / "a.csv").write_bytes(CLEAN.encode())
+    script = """
+import sys
+from gafcnn.data import read, timeline, timestamps
+from gafcnn.files import write_csv
+table = read.read_table(sys.argv[1])
+times = timestamps.parse_time(table, timestamps.find_time_columns(table), None)
+timeline.build_timeline(table, times, "Temp (°C)")
+write_csv(sys.argv[1], {"time": table.original("time"), "a": table.numbers("a"), "flags": ["", "=", ""]})
+assert not {"pandas", "clevercsv", "python_calamine", "torch"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, tmp_path / "a.csv"], check=True)
