@@ -127,6 +127,9 @@ def test_frames():
         ("x,2024\n1,5\n2,6\n", ["x", "2024"], [5, 6]),
         ("Site,North\nx,y\n1,5\n", ["x", "y"], [5]),
         ("t,V,A\ns,V,A\n1,2,3\n", ["t", "V", "A"], [3]),
+        ("TOA5,site,logger,os\ntime,x\nTS,Volts\n,Avg\n2024-01-01,1\n", ["time", "x"], [1]),
+        ("name,x\na;b,1\nc;d,2\n", ["name", "x"], [1, 2]),
+        ("time,x\nNA,NA\n2024-01-01,1\n", ["time", "x"], [NAN, 1]),
         ("x,y\nNA,NA\n1.5,2.5\n", ["x", "y"], [NAN, 2.5]),
         ("x,y,z\n1,2\n2,3\n3,4,5\n4,5\n5,6,7\n", ["x", "y", "z"], [NAN, NAN, 5, NAN, 7]),
     ],
@@ -201,6 +204,7 @@ def test_numbers_for_names_need_header_line(read):
         ("a,x\nA,oops\nB,2\nC,3\n", "line 2, column 'x'"),
         ("a;x\n1;1,5\n2;2.5\n3;3,5\n", "line 3.*decimal comma"),
         ("a,x,x\n1,2,3\n", r"x \(2\), x \(3\)"),
+        ("site,2023,2024\nA,1,2\nB,3,4\n", "names or data"),
         ("a,xx\n1,2\n", "Did you mean 'xx'"),
     ],
 )

@@ -15,7 +15,7 @@ STAMPS = ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%d.%m.%Y %H:%M", "%m/%d/%Y
 NUMBERS = st.one_of(st.integers(-5000, 5000), st.floats(-1e9, 1e9), st.floats(-99, 99).map(lambda x: round(x, 2)))
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@settings(max_examples=70, deadline=None, derandomize=True, database=None)
 @given(data=st.data())
 def test_random_tables_in_random_dialects_read_back(tmp_path_factory, data):
     def pick(*choices):

@@ -86,16 +86,16 @@ def _given_separator(given: str) -> str:
 
 
 def _find_separator(lines: list[str]) -> str:
-    filled = [line.strip(" \r\n") for line in lines if line.strip()]
+    unquoted = re.sub('"[^"]*"', "quoted", "".join(lines))
+    filled = [line.strip(" ") for line in unquoted.splitlines() if line.strip()]
     body = filled[len(filled) // 2 :][:50]  # well below any title
-    unquoted = [re.sub('"[^"]*"', "", line) for line in body]
-    candidates = [mark for mark in "\t;|," if sum(mark in line for line in unquoted) * 2 >= len(body) > 0]
+    candidates = [mark for mark in "\t;|," if sum(mark in line for line in body) * 2 >= len(body) > 0]
     if len(candidates) > 1:
         import clevercsv
 
-        dialect = clevercsv.Detector().detect("\n".join(body)[:20_000], delimiters=candidates)
+        dialect = clevercsv.Detector().detect("\n".join(filled[:60])[:20_000], delimiters=candidates)
         # Commas that all sit inside numbers are decimal marks, however regular they are.
-        if dialect and dialect.delimiter and not _commas_are_decimal(unquoted, candidates[0]):
+        if dialect and dialect.delimiter and not _commas_are_decimal(body, candidates[0]):
             return str(dialect.delimiter)
         return candidates[0]
     is_spaced = sum(len(line.split()) > 1 for line in body) * 2 > len(body)

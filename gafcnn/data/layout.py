@@ -11,9 +11,11 @@ from gafcnn.data.cells import TIME_NAME, Kind, kind_of
 from gafcnn.errors import GafcnnError
 
 MAX_COLUMNS = 10_000
+_YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(
     r"[\[(].*[\])]|[°%].*|\S{1,4}/\S{1,4}|[kmµμnhMG]?(?:m|s|g|l|V|A|W|Wh|Pa|Hz|bar)[23²³]?"
     r"|(?i:pp[mb]|deg ?[CF]?|rpm|lux|min|sec|units?|utc|yyyy.*|dd.mm.*|hh.mm.*)|[CFKh]"
+    r"|(?i:volts?|amps?|watts?|celsius|fahrenheit|kelvin|percent|degrees|seconds|met(?:er|re)s)"
 )
 
 
@@ -38,8 +40,8 @@ def find_layout(rows: list[list[str]], header: int | None, name: str, *, spaced:
     if header is None:
         header = head.find_header(name)
     if header < 0:
-        start = next((index for index in head.filled if head.has_values(index)), 0)
-        return Layout([str(position + 1) for position in range(head.width)], start, head.fewest_cells)
+        first = next((index for index in head.filled if head.has_values(index)), 0)
+        return Layout([str(position + 1) for position in range(head.width)], first, head.fewest_cells)
     names = head.names_in(header)
     if head.has_row_names(names):
         names = ["", *names]
@@ -114,12 +116,14 @@ class _Head:
         return self._is_full(index) and ("time" in fitting or mostly_fits)
 
     def is_units(self, index: int) -> bool:
-        fitting, clashing = self._compare(index)
+        fitting, _ = self._compare(index)
         cells = zip(self.rows[index], self.kinds[index], self.column_kinds, strict=False)
         words = {cell for cell, kind, usual in cells if kind == "text" != usual}
-        lacks_its_time = "time" in self.column_kinds
-        is_wordy = lacks_its_time or len(words) > 1 or any(map(_UNIT.fullmatch, words))
-        return not fitting and is_wordy and (bool(clashing) or lacks_its_time)
+        if fitting:
+            return False
+        if "time" in self.column_kinds:  # which a row of data would have filled
+            return bool(words) or "-" in self.rows[index]
+        return len(words) > 1 or any(map(_UNIT.fullmatch, words))
 
     def names_in(self, index: int) -> list[str]:
         first, *others = self.rows[index] or [""]
@@ -157,20 +161,25 @@ class _Head:
         fits = len(names) == self.width if self.spaced else len(names) >= self.used - 1
         return (fits or self.has_row_names(names)) and not self._is_spoilt_data(index)
 
-    def _name_score(self, index: int) -> float:
+    def _name_score(self, index: int) -> tuple[bool, float]:
         names = self.names_in(index)
-        names = names if self.has_row_names(names) or names[0] else ["index", *names[1:]]
+        names = ["", *names] if self.has_row_names(names) else names
         scores = [1 if kind_of(cell) == "text" and not _UNIT.fullmatch(cell) else 0.6 for cell in set(names) if cell]
+        scores.append(0.9 if names[:1] == [""] else 0)  # an index needs no name
         # Export details, such as "Site,North,52.1", seldom have the table's own width.
-        return sum(scores) * (1 if self.used - 1 <= len(names) <= self.width + 1 else 0.5)
+        return not any(names[self.width :]), sum(scores)
 
     def _could_be_numbered_header(self, index: int) -> bool:
-        """Rising whole numbers (0, 1, 2, or years) above columns of fractions."""
+        """Rising whole numbers, such as 0, 1, 2 or years, that are unlike the columns below them."""
         row = self.rows[index]
         positions = [at for at, kind in enumerate(self.kinds[index][: self.width]) if kind == "number"]
-        if "time" in self.kinds[index] or not all(row[at].isdecimal() for at in positions):
+        if not positions or "time" in self.kinds[index] or not all(row[at].isdecimal() for at in positions):
             return False
         numbers = [float(row[at]) for at in positions]
-        is_series = len(numbers) > 1 and numbers == sorted(set(numbers))
-        is_year = len(numbers) == 1 and 1900 <= numbers[0] <= 2100
-        return (is_series or is_year) and all(any(re.search("[.,]", c) for c in self._column(at)) for at in positions)
+        if numbers != sorted(set(numbers)):
+            return False
+        below = [self._column(at) for at in positions]
+        if all(_YEAR.fullmatch(row[at]) for at in positions):
+            return not any(_YEAR.fullmatch(cell) for column in below for cell in column)
+        is_range = len(numbers) > 2 and numbers == list(range(len(numbers))) and index not in self.body
+        return is_range or (len(numbers) > 1 and all(re.search("[.,]", "".join(column)) for column in below))
