@@ -1,0 +1,1 @@
+"""The YAML groups that compose a run."""

@@ -1,0 +1,24 @@
+"""Time-series regression and classification with Gramian Angular Fields."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gafcnn.errors import GafcnnError
+
+if TYPE_CHECKING:
+    from gafcnn.workflows.compare import compare
+    from gafcnn.workflows.encode import encode
+    from gafcnn.workflows.evaluate import evaluate
+    from gafcnn.workflows.outputs import Run
+    from gafcnn.workflows.predict import load
+    from gafcnn.workflows.train import resume, train
+
+__all__ = ["GafcnnError", "Run", "compare", "encode", "evaluate", "load", "resume", "train"]
+_MODULES = {"Run": "outputs", "load": "predict", "resume": "train"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that `gafcnn --help` and each command pay only for what they need."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gafcnn' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"gafcnn.workflows.{_MODULES.get(name, name)}"), name)

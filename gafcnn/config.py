@@ -1,21 +1,166 @@
 """Frozen, validated settings."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from gafcnn.errors import GafcnnError, suggest
+
+MAX_WINDOW = 4096
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int | float) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Widths = Annotated[
+    tuple[Annotated[int, Field(ge=1, le=2048)], ...], BeforeValidator(_as_list), Field(min_length=1, max_length=16)
+]
+Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
+Device = Literal["auto", "cpu", "cuda"]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False, defer_build=True
+    )
 
 
 class ReadSettings(Frozen):
     """How a file is laid out. None means: work it out from the file."""
 
-    na_values: tuple[str, ...] = ()
+    na_values: Names = ()
     separator: str | None = None
     decimal: Literal["point", "comma"] | None = None
     header_line: NonNegativeInt | None = None  # counted from 1; 0 says that there is no header
     footer_rows: NonNegativeInt | None = None
     sheet: str | None = None
     dayfirst: bool | None = None
+
+
+class DatasetSettings(ReadSettings):
+    name: str
+    source: Literal["file", "archive", "download", "demo"]
+    path: str | None
+    features: Names | None
+    targets: Names
+    label: str | None
+    drop: Names
+    time: Names | None  # None finds the time columns; an empty list keeps the file's order
+    group: str | None
+    split: Literal["time", "group"] | None
+    max_gap: int = Field(ge=0, le=10_000)
+    calendar: bool
+    pca: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None
+    n_timestamps: int = Field(ge=1, le=MAX_WINDOW)
+    test_size: float = Field(ge=0, lt=1)
+    val_size: float = Field(gt=0, le=0.5)
+    causal: bool
+    horizon: int = Field(ge=0, le=100_000)
+
+    @property
+    def is_classification(self) -> bool:
+        return self.label is not None
+
+    @property
+    def is_causal(self) -> bool:
+        return self.causal or self.horizon > 0
+
+
+class TransformSettings(Frozen):
+    name: str
+    x_transformation: str
+    y_transformation: str
+    image_size: Annotated[int, Field(ge=1, le=MAX_WINDOW)] | None
+    scaling: Literal["dataset", "sample"]
+    value_range: tuple[float, float]
+    third_channel: Literal["zero", "mtf", "level"]
+    n_bins: int = Field(ge=2, le=64)
+    threshold: PositiveFloat | None
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if not -1 <= self.value_range[0] < self.value_range[1] <= 1:
+            raise ValueError("value_range must rise within [-1,1], such as [0,1] or [-1,1]")
+        return self
+
+
+class ModelSettings(Frozen):
+    name: str
+    form: Literal["square", "band", "original"]
+    encode_channels: Widths
+    decode_channels: Widths
+    encode_block_type: str
+    encode_block_dim: int = Field(ge=1, le=16)
+    members: int = Field(ge=1, le=32)
+    inputs: Literal["both", "fields", "series"]
+
+
+class TrainerSettings(Frozen):
+    name: str
+    train_batch_size: int = Field(ge=1, le=65_536)
+    val_batch_size: PositiveInt
+    learning_rate: PositiveFloat
+    weight_decay: NonNegativeFloat
+    num_epochs: PositiveInt
+    steps_per_epoch: Annotated[int, Field(ge=1, le=100_000)] | None
+    patience: PositiveInt | None
+    device: Device
+
+
+class Settings(Frozen):
+    dataset: DatasetSettings
+    transform: TransformSettings
+    model: ModelSettings
+    trainer: TrainerSettings
+    seed: int = Field(ge=0, lt=2**32)
+    coverage: Coverage
+    baselines: bool
+    report: bool
+
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def validated(kind: type[Model], values: Mapping[str, Any], prefix: str = "") -> Model:
+    """`values` as `kind`, or an error that names the first key at fault."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
+        key = prefix + ".".join(path)
+        if first["type"] == "extra_forbidden":
+            raise unknown_key(key, [prefix + known for known in keys_of(kind)]) from error
+        if first["type"] == "missing":
+            raise GafcnnError(f"{key} needs a value.") from error
+        value = "" if isinstance(first["input"], Mapping) else f"={first['input']}"
+        raise GafcnnError(f"{key}{value}: {first['msg'].removeprefix('Value error, ')}.") from error
+
+
+def keys_of(kind: type[BaseModel]) -> list[str]:
+    """Every dotted key of a settings class."""
+    keys = list(kind.model_fields)
+    for name, field in kind.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            keys += [f"{name}.{key}" for key in keys_of(field.annotation)]
+    return keys
+
+
+def unknown_key(key: str, known: list[str]) -> GafcnnError:
+    elsewhere = [candidate for candidate in known if candidate.endswith("." + key.rpartition(".")[2])]
+    advice = f"Did you mean '{elsewhere[0]}'?" if elsewhere else suggest(key, known)
+    return GafcnnError(f"There is no setting '{key}'. {advice}")

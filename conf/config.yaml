@@ -1,0 +1,16 @@
+defaults:
+  - _self_
+  - dataset: demo
+  - transform: gasf
+  - trainer: default
+  - model: densenet  # last, because a model may set the trainer values that suit it
+
+seed: 0
+coverage: 0.9
+baselines: true
+report: true
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false

@@ -1,0 +1,26 @@
+# Any table of your own. The other data sets start from these values.
+name: csv
+source: file
+path: null
+features: null
+targets: []
+label: null
+drop: []
+time: null
+group: null
+split: null
+max_gap: 12
+calendar: false
+pca: null
+n_timestamps: null
+test_size: 0.2
+val_size: 0.1
+causal: false
+horizon: 0
+na_values: []
+separator: null
+decimal: null
+header_line: null
+footer_rows: null
+sheet: null
+dayfirst: null

@@ -1,0 +1,9 @@
+# The image-to-image DenseNet encoder-decoder.
+name: densenet
+form: square
+encode_channels: [24, 24, 24]
+decode_channels: [24, 32]
+encode_block_type: densenet
+encode_block_dim: 2
+members: 3
+inputs: both

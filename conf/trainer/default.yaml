@@ -1,0 +1,9 @@
+name: default
+train_batch_size: 16
+val_batch_size: 128
+learning_rate: 0.005
+weight_decay: 1.0
+num_epochs: 10
+steps_per_epoch: null
+patience: null
+device: auto

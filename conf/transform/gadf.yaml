@@ -1,0 +1,3 @@
+defaults: [gasf, _self_]
+name: gadf
+x_transformation: gadf

@@ -1,0 +1,3 @@
+defaults: [gasf, _self_]
+name: gaf_mtf
+x_transformation: gaf_mtf

@@ -1,0 +1,3 @@
+defaults: [gasf, _self_]
+name: mtf
+x_transformation: mtf

@@ -1,0 +1,3 @@
+defaults: [gasf, _self_]
+name: recurrence
+x_transformation: recurrence

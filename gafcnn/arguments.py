@@ -1,0 +1,35 @@
+"""Paths and column names as users type them: `[CO(GT), Temperature (°C)]` needs no quoting but the shell's."""
+
+import re
+
+_QUOTED = re.compile(r"""\s*('[^']*'|"[^"]*")\s*(?=[,\]]|$)""")
+
+
+def split_outside_brackets(text: str) -> list[str]:
+    """Splits at the commas that are in neither brackets nor a quoted item."""
+    parts, start, depth, index = [], 0, 0, 0
+    while index < len(text):
+        if (index == 0 or text[index - 1] in ",[") and (quoted := _QUOTED.match(text, index)):
+            index = quoted.end()
+            continue
+        depth += (text[index] in "([{") - (text[index] in ")]}" and depth > 0)
+        if text[index] == "," and not depth:
+            parts.append(text[start:index])
+            start = index + 1
+        index += 1
+    return [*parts, text[start:]]
+
+
+def text_value(text: str, is_list: bool) -> str | list[str] | None:
+    """`null` is None. A list's brackets may be left out, and an item that holds a comma goes in quotes."""
+    if text == "null":
+        return None
+    if not is_list:
+        return _unquoted(text)
+    text = text.strip()
+    items = split_outside_brackets(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
+    return [_unquoted(item.strip()) for item in items if item.strip()]
+
+
+def _unquoted(text: str) -> str:
+    return text.strip()[1:-1] if _QUOTED.fullmatch(text) else text

@@ -1,0 +1,127 @@
+"""From the YAML groups and a user's overrides to settings, for the command line and the Python API alike."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from gafcnn.arguments import split_outside_brackets, text_value
+from gafcnn.config import Settings, keys_of, unknown_key, validated
+from gafcnn.errors import GafcnnError, suggest
+
+GROUPS = ("dataset", "transform", "model", "trainer")
+_WINDOWS = {"band": 64, "square": 40, "original": 40}
+# Keys that hold users' own words, which Hydra's grammar would reject or reinterpret.
+_NAME_KEYS = ("path", "label", "group", "sheet", "separator")
+_LIST_KEYS = ("features", "targets", "drop", "time", "na_values")
+_TEXT_KEYS = {f"dataset.{key}" for key in _NAME_KEYS + _LIST_KEYS}
+_SHORTHANDS = {"device": "trainer.device"}
+
+
+def compose(overrides: Sequence[str], config_dir: Path | None = None, values: Mapping[str, Any] = {}) -> Settings:
+    """Applies command-line `overrides`, then `values`, which are dotted keys with Python values."""
+    loader = ConfigLoaderImpl(_search_path(config_dir))
+    with _explained():
+        config = loader.load_configuration("config", [_for_hydra(it, False) for it in overrides], RunMode.RUN)
+        return _settings(config, values)
+
+
+def sweep(
+    overrides: Sequence[str], config_dir: Path | None, folder: Path, job: Callable[[Settings, Path], float]
+) -> None:
+    """Runs `job` for each combination, through the sweeper and launcher that the overrides choose."""
+
+    def run_job(config: DictConfig) -> float:
+        with _explained():
+            settings = _settings(config, {})
+        return job(settings, Path(HydraConfig.get().runtime.output_dir))
+
+    prepared = [*(_for_hydra(it, True) for it in overrides), f"hydra.sweep.dir={_quoted(str(folder))}"]
+    try:
+        with _explained():
+            Hydra.create_main_hydra2("gafcnn", _search_path(config_dir)).multirun("config", run_job, prepared)
+    finally:
+        GlobalHydra.instance().clear()
+
+
+def _search_path(config_dir: Path | None) -> ConfigSearchPath:
+    path = create_config_search_path("pkg://gafcnn.conf")
+    if config_dir is not None:
+        if not config_dir.is_dir():
+            raise GafcnnError(f"--config-dir {config_dir} is not a folder.")
+        path.prepend("user", f"file://{config_dir.resolve()}")  # first, so that it can replace a built-in file
+    return path
+
+
+def _settings(config: DictConfig, values: Mapping[str, Any]) -> Settings:
+    tree: dict[str, Any] = {}
+    for name in map(str, config):
+        if name != "hydra":
+            node = config[name]
+            tree[name] = OmegaConf.to_container(node, resolve=True) if isinstance(node, DictConfig) else node
+    for key, value in values.items():
+        group, _, name = key.rpartition(".")
+        (tree.setdefault(group, {}) if group else tree)[name] = value
+    dataset = tree["dataset"]
+    if dataset.get("n_timestamps") is None:
+        dataset["n_timestamps"] = _WINDOWS.get(tree["model"].get("form"), 1)
+    if dataset.get("source") == "demo" and dataset.get("path") is not None:
+        raise GafcnnError("dataset.path needs dataset=csv for a table, or dataset=ucr for an archive's folder.")
+    if dataset.get("source") in ("file", "archive") and dataset.get("path") is not None:
+        dataset["path"] = str(Path(str(dataset["path"])).expanduser().absolute())
+    return validated(Settings, tree)
+
+
+def _for_hydra(override: str, is_sweep: bool) -> str:
+    prefix, key, value = re.fullmatch(r"([+~]*)([^=]*)=?(.*)", override, re.DOTALL).groups()  # type: ignore[union-attr]
+    key = _SHORTHANDS.get(key, key)
+    if prefix.startswith("~") or re.match(r"hydra[./]", key):
+        return override
+    if not prefix and key not in (known := keys_of(Settings)):
+        raise unknown_key(key, known)
+    if key not in _TEXT_KEYS or (is_sweep and value.startswith("choice(")):
+        return f"{prefix}{key}={value}"
+    is_list = key.removeprefix("dataset.") in _LIST_KEYS
+    is_whole = key == "dataset.separator" or (key == "dataset.path" and Path(value).exists())
+    choices = split_outside_brackets(value) if is_sweep and not is_whole else [value]
+    return f"{prefix}{key}={','.join(_quoted(text_value(choice, is_list)) for choice in choices)}"
+
+
+def _quoted(value: str | list[str] | None) -> str:
+    if value is None:
+        return "null"
+    if isinstance(value, list):
+        return f"[{','.join(map(_quoted, value))}]"
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # or OmegaConf would interpolate it
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MissingConfigException as error:
+        group, _, choice = (error.missing_cfg_file or "").rpartition("/")
+        advice = suggest(choice, error.options) if error.options else "Is its plugin or --config-dir missing?"
+        raise GafcnnError(f"There is no {group or 'config'} '{choice}'. {advice}") from error
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        message = " ".join(str(error).splitlines()[:2]).partition("See http")[0].strip()
+        if ambiguous := re.match(r"Ambiguous value for argument '(.*?)'", message):
+            message = f"'{ambiguous[1]}' has several values. Add -m to sweep over them, or brackets for a list."
+        elif getattr(error, "override", None):
+            message = f"Cannot read '{error.override}': {message}"  # type: ignore[union-attr]
+        raise GafcnnError(message) from error

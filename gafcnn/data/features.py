@@ -1,0 +1,132 @@
+"""From a recording's feature columns to the scaled, gap-free series that a network reads."""
+
+from collections.abc import Iterator
+from enum import IntFlag
+
+import numpy as np
+
+from gafcnn.config import DatasetSettings, Frozen
+from gafcnn.data.columns import category_counts
+from gafcnn.data.dates import DAY
+from gafcnn.data.fill import fill
+from gafcnn.data.recording import Recording, Rows
+from gafcnn.data.scale import Projection, Scale, tame
+from gafcnn.errors import GafcnnError
+
+MAX_SERIES_CELLS = 1_000_000_000
+_ENCODED_CATEGORIES = 32  # the commonest of each column; the others share the all-zero code
+_CALENDAR = ("hour of day", "hour of day", "weekday", "weekday", "weekday")
+_OFTEN_MISSING = 0.01
+
+
+class Flag(IntFlag):
+    """Why a row's prediction deserves less trust."""
+
+    filled = 1
+    out_of_range = 2
+    short_context = 4
+    new_category = 8
+
+
+class Features(Frozen):
+    """The series are, in order: the numeric features or their components, which fields are made of; one indicator
+    for each category; the calendar; and for each feature that is often missing, an indicator of where it was filled.
+    """
+
+    numeric: dict[str, Scale]
+    projection: Projection | None
+    categories: dict[str, tuple[str, ...]]
+    calendar: bool
+    often_missing: tuple[str, ...]
+    causal: bool
+
+    @classmethod
+    def fit(cls, recording: Recording, columns: list[str], training: Rows, dataset: DatasetSettings) -> "Features":
+        numeric, categories, often_missing = {}, {}, []
+        for column in columns:
+            if recording.table.is_text(column):
+                categories[column] = tuple(category_counts(recording, column, training))
+                continue
+            values = training.of(recording.numbers(column))
+            numeric[column] = Scale.fit(values)
+            if np.isnan(values).mean() > _OFTEN_MISSING:
+                often_missing.append(column)
+        features = cls(
+            numeric=numeric,
+            projection=None,
+            categories=categories,
+            calendar=dataset.calendar,
+            often_missing=() if dataset.pca else tuple(often_missing),
+            causal=dataset.is_causal,
+        )
+        if dataset.pca is None:
+            return features
+        if not numeric:
+            raise GafcnnError("dataset.pca needs numeric features.")
+        scaled = features.apply(recording, training)[0][: len(numeric)]
+        return features.model_copy(update={"projection": Projection.fit(scaled, dataset.pca)})
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.numeric, *self.categories]
+
+    @property
+    def names(self) -> list[str]:
+        """For each series, the feature that it stands for."""
+        numeric = list(self.numeric)
+        if self.projection:
+            numeric = [f"component {number + 1}" for number in range(len(self.projection.offsets))]
+        indicators = [name for name, labels in self.categories.items() for _ in labels[:_ENCODED_CATEGORIES]]
+        return [*numeric, *indicators, *(_CALENDAR if self.calendar else ()), *self.often_missing]
+
+    @property
+    def n_fielded(self) -> int:
+        """How many series, from the first, are encoded as fields: the numeric ones, or all if there are none."""
+        return (len(self.projection.offsets) if self.projection else len(self.numeric)) or len(self.names)
+
+    def apply(self, recording: Recording, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The series, (series, rows) in float32, and each row's flags."""
+        for column in self.columns:
+            recording.table.find(column)
+        n_series, n_rows = len(self.names), int(rows.bounds[-1])
+        if (cells := max(n_series, len(self.numeric)) * n_rows) > MAX_SERIES_CELLS:
+            raise GafcnnError(f"Rows times features make {cells:,} values; the limit is {MAX_SERIES_CELLS:,}.")
+        values, flags = np.empty((n_series, n_rows), np.float32), np.zeros(n_rows, np.uint8)
+        scaled = np.empty((len(self.numeric), n_rows), np.float32) if self.projection else values
+        was_filled = dict(zip(self.often_missing, values[n_series - len(self.often_missing) :], strict=True))
+        for index, (column, scale) in enumerate(self.numeric.items()):
+            raw = rows.of(recording.numbers(column))
+            is_missing = np.isnan(raw)
+            flags |= is_missing * np.uint8(Flag.filled) | scale.is_outside(raw) * np.uint8(Flag.out_of_range)
+            unit = tame(scale.to_unit(raw))
+            scaled[index] = fill(unit, rows.bounds, float(scale.to_unit(np.array(scale.median))), self.causal)
+            if column in was_filled:
+                was_filled[column][:] = is_missing
+        first = len(self.numeric)
+        if self.projection:
+            first = self.n_fielded
+            values[:first] = self.projection.apply(scaled)
+        for index, series in enumerate(self._indicators_and_calendar(recording, rows, flags), start=first):
+            values[index] = series
+        return values, flags
+
+    def _indicators_and_calendar(self, recording: Recording, rows: Rows, flags: np.ndarray) -> Iterator[np.ndarray]:
+        def on_grid(is_true: np.ndarray) -> np.ndarray:
+            return rows.of(recording.timeline.gather(is_true.astype(np.float32)))
+
+        for column, known in self.categories.items():
+            codes, labels = recording.table.categories(column)
+            place = {label: index for index, label in enumerate(known)}
+            places = np.array([*(place.get(label, len(known)) for label in labels), -1])[codes]
+            flags |= (on_grid(places == len(known)) > 0) * np.uint8(Flag.new_category)
+            for index in range(min(len(known), _ENCODED_CATEGORIES)):
+                yield fill(on_grid(places == index), rows.bounds, 0.0, self.causal)
+        if self.calendar:
+            if not recording.is_clock or recording.timeline.wall is None:
+                raise GafcnnError(f"dataset.calendar needs dates and times, and {recording.table.name} shows none.")
+            days, time_of_day = np.divmod(rows.of(recording.timeline.wall), DAY)
+            weekday = (days + 3) % 7  # 1 January 1970 was a Thursday
+            for turns in (time_of_day / DAY, weekday / 7):
+                yield (1 + np.sin(2 * np.pi * turns)) / 2
+                yield (1 + np.cos(2 * np.pi * turns)) / 2
+            yield weekday >= 5

@@ -1,0 +1,104 @@
+"""A table with its rows placed in time and sorted into groups."""
+
+import hashlib
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gafcnn.config import DatasetSettings, Frozen
+from gafcnn.data.table import Table
+from gafcnn.data.timeline import Timeline, build_timeline
+from gafcnn.data.timestamps import Times, find_time_columns, parse_time
+from gafcnn.files import to_arrow
+
+
+class Axis(Frozen):
+    """What a file showed of its time axis. A model keeps its training file's, to read later files by."""
+
+    time: tuple[str, ...]
+    group: str | None
+    step: int | None
+    dayfirst: bool | None
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of the grid, in order, as segments that no window or interpolation crosses."""
+
+    mask: np.ndarray | None  # None takes them all
+    bounds: np.ndarray
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        return values if self.mask is None else values[..., self.mask]
+
+
+@dataclass(frozen=True)
+class Recording:
+    table: Table
+    times: Times | None
+    timeline: Timeline
+    axis: Axis
+
+    @classmethod
+    def open(cls, table: Table, dataset: DatasetSettings, trained: Axis | None = None) -> "Recording":
+        """With `trained`, the time and group columns may be absent, and the step must be the model's."""
+        time, group = dataset.time, dataset.group
+        if trained is not None:
+            spellings = (named for named in (time, trained.time or None) if named is not None)
+            time = next((named for named in spellings if all(map(table.has, named))), None)
+            group = group if group is not None and table.has(group) else None
+        time = find_time_columns(table) if time is None else time
+        times = parse_time(table, time, dataset.dayfirst, trained and trained.dayfirst) if time else None
+        group = None if group is None else table.find(group)
+        timeline = build_timeline(table, times, group, step=trained and trained.step, max_gap=dataset.max_gap)
+        axis = Axis(
+            time=tuple(map(table.find, time)),
+            group=group,
+            step=timeline.step,
+            dayfirst=times.dayfirst if times else None,
+        )
+        return cls(table, times, timeline, axis)
+
+    @property
+    def is_clock(self) -> bool:
+        return self.times is not None and self.times.is_clock
+
+    def numbers(self, column: str) -> np.ndarray:
+        """A column's value at each row of the grid."""
+        return self.timeline.gather(self.table.numbers(column))
+
+    def rows(self, mask: np.ndarray | None = None) -> Rows:
+        """The rows that `mask` selects. Within a segment they must be consecutive."""
+        bounds = self.timeline.bounds
+        if mask is None:
+            return Rows(None, bounds)
+        lengths = np.add.reduceat(mask, bounds[:-1], dtype=np.int64)
+        return Rows(mask, np.concatenate([[0], np.cumsum(lengths[lengths > 0])]))
+
+    def groups(self) -> np.ndarray:
+        """The group code of each row of the grid."""
+        return np.repeat(self.timeline.segment_group, np.diff(self.timeline.bounds))
+
+    def identifiers(self, input_rows: np.ndarray | None = None) -> dict[str, Any]:
+        """The time and group columns as the file had them."""
+        names = [*self.axis.time, *([self.axis.group] if self.axis.group else [])]
+        return {name: self.cells(name, input_rows) for name in names}
+
+    def cells(self, column: str, input_rows: np.ndarray | None) -> Any:
+        cells = self.table.original(column)
+        return cells if input_rows is None else cells.take(to_arrow(input_rows))
+
+    def digest(self, columns: Iterable[str], rows: Rows) -> str:
+        """A fingerprint of these columns' values, whatever format or order their file had."""
+        digest = hashlib.sha256(rows.bounds.astype(np.int64))
+        for column in columns:
+            if self.table.is_text(column):
+                codes, labels = self.table.categories(column)
+                values = self.timeline.gather(np.array([*(zlib.crc32(it.encode()) for it in labels), np.nan])[codes])
+            else:
+                values = self.numbers(column)
+            digest.update(np.nan_to_num(rows.of(values), nan=np.inf))
+        return digest.hexdigest()

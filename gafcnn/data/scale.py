@@ -1,0 +1,74 @@
+"""Scaling of one attribute, and PCA of several. Both are fitted on training rows only."""
+
+import numpy as np
+
+from gafcnn.config import Frozen
+from gafcnn.errors import GafcnnError
+
+# How many ranges beyond the training range a value may lie before it counts as wild.
+_FENCE = 3.0
+_SAMPLE_ROWS = 200_000
+
+
+class Scale(Frozen):
+    """An attribute's training range, without wild outliers, which maps to [0, 1]."""
+
+    low: float
+    high: float
+    median: float
+    std: float
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scale":
+        values = np.sort(values[~np.isnan(values)])
+        tail = -(-len(values) // 2000) if len(values) >= 10 else 0
+        low, high = values[tail], values[-1 - tail]
+        reach = _FENCE * (high - low) or np.inf
+        kept = values[np.searchsorted(values, low - reach) : np.searchsorted(values, high + reach, side="right")]
+        return cls(low=kept[0], high=kept[-1], median=values[len(values) // 2], std=values.std())
+
+    def to_unit(self, values: np.ndarray) -> np.ndarray:
+        """A constant attribute maps to 0 whatever its later values: training showed nothing of their effect."""
+        return (values - self.low) * (1 / (self.high - self.low) if self.high > self.low else 0.0)
+
+    def from_unit(self, values: np.ndarray) -> np.ndarray:
+        return self.low + values.astype(np.float64) * (self.high - self.low)
+
+    def is_outside(self, values: np.ndarray) -> np.ndarray:
+        return (values < self.low) | (values > self.high)
+
+
+def tame(unit: np.ndarray) -> np.ndarray:
+    """Leaves values within the fences as they are, and lets wild ones grow only by their logarithm. In place."""
+    wild = np.flatnonzero(np.abs(unit - 0.5) > _FENCE + 0.5)
+    fence = unit[wild].clip(-_FENCE, 1 + _FENCE)
+    unit[wild] = fence + np.sign(fence) * np.log1p(np.abs(unit[wild] - fence))
+    return unit
+
+
+class Projection(Frozen):
+    """Principal components of the standardised features, each scaled to [0, 1]."""
+
+    weights: tuple[tuple[float, ...], ...]
+    offsets: tuple[float, ...]
+
+    @classmethod
+    def fit(cls, values: np.ndarray, keep: int | float) -> "Projection":
+        """`values` is (features, rows), and `keep` a number of components or a share of the variance."""
+        if keep > len(values):
+            raise GafcnnError(f"dataset.pca={keep} is more than the {len(values)} numeric features.")
+        sample = values[:, :: -(-values.shape[1] // _SAMPLE_ROWS)].astype(np.float64)
+        spread = sample.std(1, keepdims=True) + 1e-12
+        standard = (sample - sample.mean(1, keepdims=True)) / spread
+        variances, directions = np.linalg.eigh(standard @ standard.T)
+        variances, directions = variances[::-1], directions.T[::-1]
+        count = int(keep) if keep >= 1 else int(np.searchsorted(np.cumsum(variances), keep * variances.sum())) + 1
+        # A direction with no variance holds only rounding, which scaling would blow up.
+        count = max(1, min(count, int((variances > 1e-9 * variances[0]).sum())))
+        weights = directions[:count] * (spread.T > 1e-9) / spread.T
+        scores = weights @ sample
+        span = np.ptp(scores, axis=1) + 1e-12
+        return cls(weights=(weights / span[:, None]).tolist(), offsets=(-scores.min(1) / span).tolist())
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return np.array(self.weights, np.float32) @ values + np.array(self.offsets, np.float32)[:, None]

@@ -1,0 +1,49 @@
+"""Scaled series on the training device, and the windows cut from them one batch at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Series:
+    values: Tensor  # (attributes, rows)
+    bounds: Tensor  # segment i is rows bounds[i]:bounds[i + 1]
+
+    @classmethod
+    def from_numpy(cls, values: np.ndarray, bounds: np.ndarray, device: torch.device | str = "cpu") -> "Series":
+        return cls(torch.from_numpy(values).to(device), torch.from_numpy(bounds).to(device))
+
+    def __len__(self) -> int:
+        return self.values.shape[1]
+
+    def segment_of(self, rows: Tensor) -> Tensor:
+        return torch.searchsorted(self.bounds, rows, right=True) - 1
+
+    def rows_at(self, anchors: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows at `offsets` from each anchor, held at the ends of its segment, and whether each lies inside."""
+        segment = self.segment_of(anchors).unsqueeze(-1)
+        wanted = anchors.unsqueeze(-1) + offsets
+        rows = wanted.clamp(self.bounds[segment], self.bounds[segment + 1] - 1)
+        return rows, rows == wanted
+
+    def windows(self, anchors: Tensor, offsets: Tensor) -> Tensor:
+        """(attributes, anchors, offsets). A segment's first and last values stand in beyond its ends."""
+        return take(self.values, self.rows_at(anchors, offsets)[0])
+
+    def between(self, start: int, stop: int) -> "Series":
+        return Series(self.values[:, start:stop], (self.bounds.clamp(start, stop) - start).unique())
+
+
+def take(values: Tensor, rows: Tensor) -> Tensor:
+    """`values[:, rows]`, by the quickest route on a CPU."""
+    return values.gather(1, rows.reshape(1, -1).expand(len(values), -1)).unflatten(1, rows.shape)
+
+
+def shifted_rows(bounds: np.ndarray, rows: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows `shift` later, and whether each is still in its segment. Those that are not stay where they were."""
+    segment = np.searchsorted(bounds, rows, side="right") - 1
+    inside = (rows + shift >= bounds[segment]) & (rows + shift < bounds[segment + 1])
+    return rows + shift * inside, inside

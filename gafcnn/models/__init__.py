@@ -1,0 +1,1 @@
+"""The networks: blocks, the square and band encoder-decoders, the original network and the classifier."""

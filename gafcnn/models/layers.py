@@ -1,0 +1,87 @@
+"""Convolutions for a whole ensemble at once.
+
+Activations are (members, channels, *space). One batched matrix product serves every member, which keeps small
+networks from spending their time on per-call overhead.
+"""
+
+import math
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Offsets = tuple[tuple[int, ...], ...]  # for each tap after the centre, its offset along every axis of space
+
+
+@lru_cache(maxsize=1024)
+def _overlap(offset: tuple[int, ...]) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The indices of the outputs that a tap reaches, and of the inputs that it reads for them."""
+    written = [slice(max(-step, 0), -step if step > 0 else None) for step in offset]
+    read = [slice(max(step, 0), step if step < 0 else None) for step in offset]
+    return (..., *written), (..., *read)
+
+
+class _SumOfTaps(torch.autograd.Function):
+    """Adds each tap's product at its offset. Autograd's own slices would zero a whole gradient for every tap."""
+
+    @staticmethod
+    def forward(ctx: Any, products: Tensor, bias: Tensor, offsets: Offsets) -> Tensor:
+        ctx.offsets = offsets
+        centre, *taps = products.unbind(1)
+        total = centre + bias
+        for tap, offset in zip(taps, offsets, strict=True):
+            written, read = _overlap(offset)
+            total[written].add_(tap[read])
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        products = gradient.new_zeros(len(gradient), len(ctx.offsets) + 1, *gradient.shape[1:])
+        centre, *taps = products.unbind(1)
+        centre.copy_(gradient)
+        for tap, offset in zip(taps, ctx.offsets, strict=True):
+            written, read = _overlap(offset)
+            tap[read].copy_(gradient[written])
+        return products, centre.sum(tuple(range(2, gradient.dim())), keepdim=True), None
+
+
+class Conv(nn.Module):
+    """A zero-padded convolution with its own weights for each member; with no offsets, a 1×1 one.
+
+    A 1×1 convolution also takes an input with one member, which all then share.
+    """
+
+    def __init__(
+        self, members: int, n_in: int, n_out: int, offsets: Offsets = (), groups: int = 1, gain: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.members, self.offsets = members, offsets
+        taps = len(offsets) + 1
+        bound = gain / math.sqrt(taps * n_in / groups)
+        weight = torch.empty(members * groups, taps * n_out // groups, n_in // groups)
+        self.weight = nn.Parameter(weight.uniform_(-bound, bound))
+        self.bias = nn.Parameter(torch.zeros(members * groups, n_out // groups, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        space: Sequence[int] = x.shape[2:]
+        stacks, _, n_in = self.weight.shape
+        x = x.reshape(-1, n_in, math.prod(space))
+        if self.offsets:
+            products = torch.bmm(self.weight, x).view(stacks, len(self.offsets) + 1, -1, *space)
+            bias = self.bias.view(stacks, -1, *[1] * len(space)).to(products.dtype)
+            y = _SumOfTaps.apply(products, bias, self.offsets)
+        elif len(x) < stacks:
+            y = torch.addmm(self.bias.flatten(0, 1), self.weight.flatten(0, 1), x.squeeze(0))
+        else:
+            y = torch.baddbmm(self.bias, self.weight, x)
+        return y.view(self.members, -1, *space)
+
+
+def mixed_precision(module: nn.Module, x: Tensor) -> AbstractContextManager[Any]:
+    """bfloat16 for the layers inside, while training on a GPU that has it. Fields and prediction stay float32."""
+    if module.training and x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
+        return torch.autocast("cuda", torch.bfloat16)
+    return nullcontext()

@@ -1,0 +1,1 @@
+"""A trained model whole: its preprocessing, weights and intervals, and its checkpoint."""

@@ -1,0 +1,1 @@
+"""Regression and classification: each owns its batches, loss, prediction and scores."""

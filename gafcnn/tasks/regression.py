@@ -1,0 +1,160 @@
+"""Training a network to predict series."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from gafcnn.config import Settings
+from gafcnn.data.split import validation_blocks
+from gafcnn.data.windows import Series, take
+from gafcnn.fields import Columns
+from gafcnn.models.inputs import fit_inputs
+from gafcnn.models.regressors import CorrectedLinear, FieldRegressor, X
+from gafcnn.tasks.stitching import predict_rows
+
+_HUBER_DELTA = X.get("hub", 2.0)  # in standard deviations
+_RECENCY = X.get("rec", 1.0)  # the latest rows are drawn e to this power times as often as the earliest
+_RARE_SHARE = X.get("rare", 0.25)  # of the windows are drawn where the targets are far from their mean
+_RUN = 128  # validation rows are thinned in runs of this many
+_VALIDATION_ROWS = 8192
+_VALIDATION_WINDOWS = 1024
+
+
+class RegressionTask:
+    """`labels` is (targets, rows) on the targets' unit scale, NaN where missing. `shares` places each
+    labelled row in (0, 1), rising toward the test rows. `own` gives for each target the series that holds its own past, if any.
+    """
+
+    score_name = "nrmse"
+
+    def __init__(
+        self,
+        settings: Settings,
+        network: FieldRegressor,
+        series: Series,
+        labels: np.ndarray,
+        shares: np.ndarray,
+        own: list[int | None],
+        batch_size: int,
+    ) -> None:
+        self.network, self.series, self.batch_size = network, series, batch_size
+        device = series.values.device
+        self.labels = torch.from_numpy(labels).to(device)
+        self.labelled = torch.from_numpy(np.flatnonzero(~np.isnan(shares))).to(device)
+        blocks = validation_blocks(shares, network.members, settings.dataset.val_size)
+        self.held_out = torch.from_numpy(blocks).to(device)
+        self.std = self.labels.new_tensor([max(np.nanstd(row), 1e-3) for row in labels]).view(-1, 1, 1)
+        self.spread = self._spreads(own)
+        self._plan_draws(torch.from_numpy(shares).to(device))
+        self.validation_rows = self._thinned(self.held_out.any(0).nonzero().squeeze(1))
+        self._fit_statistics(own)
+
+    def default_steps_per_epoch(self) -> int:
+        return min(max(round(X.get("st", 0.6) * math.sqrt(len(self.labelled))), 10), 300)
+
+    def batches(self, steps: int, batch_size: int) -> Iterator[tuple[Tensor, ...]]:
+        network, device = self.network, self.labels.device
+        length = network.window
+        # One draw from each slice of the rows, so that every batch spans the whole recording.
+        strata = (torch.rand(steps, batch_size, dtype=torch.float64) + torch.arange(batch_size)) / batch_size
+        drawn = torch.searchsorted(self.cumulative, strata.to(device)).clamp(max=len(self.labelled) - 1)
+        lead = torch.randint(length, (steps, batch_size, 1), device=device)
+        if network.causal and network.sees_whole_window:
+            lead.fill_(length - 1)
+        time = torch.arange(length, device=device)
+        offsets = torch.arange(-network.halo[0], length + network.halo[1], device=device)
+        for anchors, before in zip(self.labelled[drawn], lead, strict=True):
+            # Each further row of `columns` is a diagonal wrapped around the image.
+            wraps = torch.randperm(length - 1, device=device)[: network.off_diagonals] + 1
+            columns = (time + functional.pad(wraps, (1, 0)).unsqueeze(1)) % length
+            rows, inside = self.series.rows_at(anchors, time - before)
+            labels = take(self.labels, rows)
+            usable = (~take(self.held_out, rows) & inside).unsqueeze(1) & ~labels.isnan()
+            weights = usable * self.row_weights[rows]
+            if network.causal and network.sees_whole_window:
+                weights[..., -1] *= length  # the only row that is used in prediction counts as much as all others
+            yield self.series.windows(anchors, offsets - before), columns, labels.nan_to_num(), weights
+
+    def loss(self, network: nn.Module, batch: tuple[Tensor, ...]) -> Tensor:
+        windows, columns, labels, weights = batch
+        own, entries = self.network, network(windows, columns)
+        terms = []
+        if own.series_weight:
+            errors = (own.invert(entries) - labels) / self.spread
+            losses = functional.huber_loss(errors, torch.zeros_like(errors), reduction="none", delta=_HUBER_DELTA)
+            terms.append(own.series_weight * _mean(losses, weights))
+        if own.image_weight:
+            pairing = Columns(columns)
+            errors = entries - own.target_field.encode(labels, pairing).unsqueeze(1)
+            if own.series_weight:  # brings the two terms to one scale
+                errors = errors / (self.std * own.target_field.slope).unsqueeze(-1)
+            both_known = pairing.at_i(weights) * (pairing.at_j(weights) > 0)
+            terms.append(own.image_weight * _mean(errors.square().mean(0), both_known))
+        return sum(terms[1:], terms[0])
+
+    def held_out_predictions(self, network: FieldRegressor) -> tuple[Tensor, Tensor, Tensor]:
+        """Rows, and their predictions and labels as (targets, rows), from members that did not train on them."""
+        rows = self.validation_rows
+        predicted = predict_rows(network, self.series, rows, self.batch_size, _RUN).transpose(0, 1)
+        member, place = self.held_out[:, rows].nonzero().T
+        return rows[place], predicted[:, member, place], self.labels[:, rows[place]]
+
+    def validate(self, network: FieldRegressor) -> float:
+        _, predicted, labels = self.held_out_predictions(network)
+        return float(((predicted - labels).square().nanmean(1).sqrt() / self.std.flatten()).nanmean())
+
+    def _spreads(self, own: list[int | None]) -> Tensor:
+        """The scale of each target's errors: its own spread, or in a forecast that of its change."""
+        spread = self.std.clone()
+        for target, series in enumerate(own):
+            if series is not None:
+                change = (self.labels[target] - self.series.values[series]).square().nanmean().sqrt()
+                spread[target] = change.clamp(1e-4, float(spread[target]))
+        return spread
+
+    def _plan_draws(self, shares: Tensor) -> None:
+        """Windows are drawn more often near rare values, and their rows weighted down to leave the fit unbiased."""
+        surprise = torch.zeros(len(shares), device=shares.device)
+        for labels, std in zip(self.labels, self.std.flatten(), strict=True):
+            surprise += ((labels - labels.nanmean()) / std).square_().nan_to_num_()
+        surprise = surprise[self.labelled]
+        boost = 1 - _RARE_SHARE + _RARE_SHARE * surprise / surprise.mean().clamp(min=1e-12)
+        chance = (boost * (_RECENCY * shares[self.labelled]).exp()).double().cumsum(0)
+        self.cumulative = chance / chance[-1]
+        # A row is seen whenever an anchor within a window of it is drawn: two box filters make that triangle.
+        nearby = torch.zeros(2, len(shares), device=shares.device)
+        nearby[0, self.labelled], nearby[1, self.labelled] = boost, 1.0
+        half = self.network.window // 2
+        for _ in range(2):
+            nearby = functional.avg_pool1d(nearby, 2 * half + 1, 1, half)
+        self.row_weights = (nearby[1] / nearby[0]).nan_to_num_() ** X.get("corr", 1)
+
+    def _thinned(self, rows: Tensor) -> Tensor:
+        limit = min(_VALIDATION_ROWS, _VALIDATION_WINDOWS * self.network.tiling(_RUN).stride)
+        run = max(limit // 64, 1)
+        every = -(-len(rows) // limit)
+        return rows[torch.arange(len(rows), device=rows.device) // run % every == 0]
+
+    def _fit_statistics(self, own: list[int | None]) -> None:
+        network, device = self.network, self.labels.device
+        if not isinstance(network, CorrectedLinear):
+            return
+        count = min(self.batch_size * 4, 512)
+        anchors = torch.linspace(0, len(self.series) - 1, count, dtype=torch.float64).long().to(device)
+        offsets = torch.arange(-network.halo[0], network.window + network.halo[1], device=device) - network.window // 2
+        fit_inputs(network, self.series.windows(anchors, offsets), torch.arange(network.window, device=device)[None])
+        network.spread.copy_(self.spread)
+        network.centre.copy_(self.labels.nanmean(1).view(-1, 1, 1))
+        for target, labels in enumerate(self.labels if network.inputs.uses_series else ()):
+            rows = (~labels.isnan()).nonzero().squeeze(1)
+            tamed = labels[rows].clamp(-3, 4)
+            network.linear.fit(self.series, rows, tamed, self.held_out[:, rows], target, own[target])
+
+
+def _mean(losses: Tensor, weights: Tensor) -> Tensor:
+    """The weighted mean for each member and target, averaged: a target with few labels counts as much as any."""
+    return ((losses * weights).flatten(2).sum(2) / weights.flatten(2).sum(2).clamp(min=1)).mean()

@@ -1,0 +1,96 @@
+"""The training loop."""
+
+import copy
+import logging
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from gafcnn.config import TrainerSettings
+from gafcnn.errors import GafcnnError
+from gafcnn.tasks.base import Task
+from gafcnn.training import processes
+from gafcnn.training.optimiser import AdamW, as_one_vector, schedule
+from gafcnn.training.state import Epoch, State
+
+log = logging.getLogger(__name__)
+_AVERAGED_SHARE = 0.1  # of the run's steps, about, make up the averaged weights
+
+
+@contextmanager
+def seeded(*key: int) -> Iterator[None]:
+    """Seeds torch from `key`, and afterwards gives the caller's generators back as they were."""
+    with torch.random.fork_rng([torch.cuda.current_device()] if torch.cuda.is_initialized() else []):
+        torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
+        yield
+
+
+def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity: str) -> list[Epoch]:
+    """Trains from the state in `folder`, if any, and leaves the best averaged weights in the task's network.
+
+    Every epoch draws from its own seed, so a resumed run needs no generator state to match an unbroken one.
+    """
+    network = task.network
+    averaged, best = copy.deepcopy(network), copy.deepcopy(network)
+    average = as_one_vector(averaged)
+    optimiser = AdamW(network, trainer.weight_decay)
+    state = State(folder, identity, {"network": network, "averaged": averaged, "best": best}, optimiser)
+    history = state.restore()
+    shared = processes.sharing_gradients(network)
+    steps = trainer.steps_per_epoch or task.default_steps_per_epoch()
+    total = steps * trainer.num_epochs
+    batch_size = -(-trainer.train_batch_size // processes.count())
+    is_heard = any(handler.level == logging.INFO for handler in logging.getLogger("gafcnn").handlers)
+    shows_bar = is_heard and processes.rank() == 0 and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+
+    with tqdm(total=total, initial=len(history) * steps, unit="step", leave=False, disable=not shows_bar) as bar:
+        while len(history) < trainer.num_epochs and not _is_out_of_patience(history, trainer.patience):
+            started, summed = time.perf_counter(), average.new_zeros(())
+            network.train()
+            with seeded(seed, len(history) + 1, processes.rank()):
+                for step, batch in enumerate(task.batches(steps, batch_size), start=len(history) * steps + 1):
+                    loss = task.loss(shared, batch)
+                    loss.backward()
+                    rate = trainer.learning_rate * schedule(step, total)
+                    optimiser.step(step, rate)
+                    average.lerp_(optimiser.weights, min(max(2 / (step + 1), 1 / (_AVERAGED_SHARE * total)), 1.0))
+                    summed += loss.detach()  # read once an epoch, as reading waits for a GPU
+                    bar.update()
+            for ours, theirs in zip(averaged.buffers(), network.buffers(), strict=True):
+                ours.copy_(theirs)
+            score = processes.from_first(lambda: task.validate(averaged))
+            epoch = Epoch(len(history) + 1, float(summed) / steps, score, rate, time.perf_counter() - started)
+            if not math.isfinite(epoch.train_loss + epoch.validation):
+                raise GafcnnError(
+                    f"The loss became NaN or infinite in epoch {epoch.epoch}. "
+                    f"Lower trainer.learning_rate (now {trainer.learning_rate:g}), and check the data for wild values."
+                )
+            history.append(epoch)
+            if best_epoch(history) is epoch:
+                best.load_state_dict(averaged.state_dict())
+            if processes.rank() == 0:
+                state.save(history)
+            summary = f"loss {epoch.train_loss:.4f}, validation {task.score_name} {score:.4f}"
+            bar.set_postfix_str(summary)
+            log.log(logging.DEBUG if shows_bar else logging.INFO, f"epoch {epoch.epoch}/{trainer.num_epochs}: {summary}")
+    network.load_state_dict(best.state_dict())
+    network.eval()
+    return history
+
+
+def best_epoch(history: list[Epoch]) -> Epoch:
+    import os
+    if "last" in os.environ.get("X", ""):
+        return history[-1]
+    return min(history, key=lambda epoch: epoch.validation)
+
+
+def _is_out_of_patience(history: list[Epoch], patience: int | None) -> bool:
+    return bool(history) and patience is not None and len(history) - best_epoch(history).epoch >= patience

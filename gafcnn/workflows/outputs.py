@@ -1,0 +1,56 @@
+"""What train and eval leave in their folder and print at the end."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gafcnn.config import Settings
+from gafcnn.files import write_csv
+from gafcnn.predictor.classifier import Classifier
+from gafcnn.predictor.regressor import Regressor
+from gafcnn.results.outcomes import NETWORK, Outcome, RegressionOutcome
+from gafcnn.results.tables import as_text, comparison_rows, score_rows, verdict
+from gafcnn.training.state import Epoch
+from gafcnn.workflows.folders import METRICS_FILE, write_json
+
+log = logging.getLogger(__name__)
+PREDICTIONS_FILE = "predictions_test.csv"
+
+
+@dataclass(frozen=True)
+class Run:
+    """A finished training or evaluation. `metrics` is the content of its metrics.json."""
+
+    folder: Path
+    model: Regressor | Classifier
+    metrics: dict[str, Any]
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return f"<gafcnn run in {self.folder}>"
+
+
+def write_results(
+    folder: Path, settings: Settings, outcome: Outcome | None, metrics: dict[str, Any], history: list[Epoch], summary: str
+) -> dict[str, Any]:
+    """Returns `metrics` with the outcome's scores added."""
+    is_test = outcome is not None and outcome.subset == "test"
+    others = {name: it for name, it in outcome.comparison.items() if name != NETWORK} if outcome else {}
+    metrics = {"test": outcome.scores if outcome and is_test else None, **metrics, "baselines": others}
+    write_json(folder / METRICS_FILE, metrics)
+    if outcome is None:
+        log.info("\nNo labelled series could be held out, so there is no score.")
+        return metrics
+    if is_test:
+        write_csv(folder / PREDICTIONS_FILE, outcome.columns)
+    is_regression = isinstance(outcome, RegressionOutcome)
+    tables = [score_rows(outcome)] * is_regression + [comparison_rows(outcome)] * bool(others or not is_regression)
+    log.info("\n" + "\n\n".join([*map(as_text, tables), " ".join([verdict(outcome), *outcome.notes])]))
+    if settings.report:
+        from gafcnn.results.report import write_report  # matplotlib is slow to import
+
+        write_report(folder, settings, outcome, history, summary)
+    return metrics

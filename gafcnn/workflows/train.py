@@ -1,0 +1,130 @@
+"""Training a model, from the start or from where a run stopped."""
+
+import hashlib
+import io
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gafcnn.config import Device, Settings
+from gafcnn.data.columns import choose_features
+from gafcnn.data.features import Features
+from gafcnn.errors import GafcnnError
+from gafcnn.models.build import check_settings
+from gafcnn.predictor.base import Source
+from gafcnn.training import processes
+from gafcnn.training.loop import best_epoch, fit, seeded
+from gafcnn.training.state import STATE_FILE
+from gafcnn.workflows.classification import ClassificationStudy
+from gafcnn.workflows.folders import (
+    CONFIG_FILE,
+    MODEL_FILE,
+    PathLike,
+    console,
+    find_in_run,
+    logging_to,
+    output_folder,
+    read_settings,
+    refuse_if_holds_run,
+    settings_as_yaml,
+    write_text,
+)
+from gafcnn.workflows.outputs import Run, write_results
+from gafcnn.workflows.regression import RegressionStudy
+from gafcnn.workflows.study import DEMO_FILE, Study, open_training_data
+
+log = logging.getLogger(__name__)
+LOG_FILE = "train.log"
+
+
+def train(data: "Source | None" = None, *, output: PathLike | None = None, verbose: bool = True, **keys: Any) -> Run:
+    """Trains as `gafcnn train` does, on a DataFrame or file, or on the data set that `dataset` names.
+
+    `dataset`, `transform`, `model` and `trainer` each take a choice, or a dict of keys with the choice as `name`.
+    `seed`, `coverage`, `baselines` and `report` are plain values, and any other keyword is a dataset key:
+
+        gafcnn.train(frame, targets=["CO"], causal=True, model="band", trainer={"num_epochs": 20}, seed=1)
+    """
+    from gafcnn.compose import GROUPS, compose
+
+    choices: dict[str, str] = {} if data is None else {"dataset": "csv"}
+    values = {}
+    for key, value in keys.items():
+        if key not in GROUPS:
+            values[key if key in Settings.model_fields else f"dataset.{key}"] = value
+            continue
+        group = dict(value) if isinstance(value, Mapping) else {"name": value}
+        if "name" in group:
+            choices[key] = group.pop("name")
+        values |= {f"{key}.{name}": item for name, item in group.items()}
+    if isinstance(data, str | Path):
+        values["dataset.path"], data = data, None
+    settings = compose([f"{group}={choice}" for group, choice in choices.items()], values=values)
+    with console(verbose):
+        return start(settings, output, data)
+
+
+def start(settings: Settings, output: PathLike | None = None, data: "Source | None" = None) -> Run:
+    check_settings(settings)
+    device = processes.choose_device(settings.trainer.device)
+    refuse_if_holds_run(output)
+    with processes.joined(device), ExitStack() as stack:
+        folder = processes.from_first(lambda: stack.enter_context(output_folder("train", output)))
+        if processes.rank() == 0:
+            write_text(folder / CONFIG_FILE, settings_as_yaml(settings))
+        try:
+            return _run(settings, folder, data, device)
+        except GafcnnError:
+            if not (folder / STATE_FILE).exists():  # nothing was learnt, so leave nothing that looks like a run
+                for name in (CONFIG_FILE, *[DEMO_FILE] * (settings.dataset.source == "demo")):
+                    (folder / name).unlink(missing_ok=True)
+            raise
+
+
+def resume(run: PathLike, data: "Source | None" = None, *, device: Device | None = None, verbose: bool = True) -> Run:
+    """Continues a stopped run in its own folder. `data` is for a run on a DataFrame, or on a file that has moved."""
+    config = find_in_run(run, CONFIG_FILE)
+    settings = read_settings(config)
+    check_settings(settings)
+    chosen = processes.choose_device(device or settings.trainer.device)
+    with console(verbose), processes.joined(chosen):
+        return _run(settings, config.parent, data, chosen)
+
+
+def open_study(settings: Settings, folder: Path, data: "Source | None" = None) -> Study:
+    recording = open_training_data(settings, folder, data)
+    return (ClassificationStudy if settings.dataset.is_classification else RegressionStudy)(settings, recording)
+
+
+def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.device) -> Run:
+    started, transcript = time.perf_counter(), io.StringIO()
+    with logging_to(logging.StreamHandler(transcript), logging.DEBUG), processes.quiet_unless_first():
+        study = open_study(settings, folder, data)
+        study.check()
+        columns, left_out = choose_features(study.recording, settings.dataset, study.training)
+        features = Features.fit(study.recording, columns, study.training, settings.dataset)
+        study.describe(features, left_out)
+        with seeded(settings.seed):
+            model, task = study.begin(features, device)
+        summary = transcript.getvalue()
+        n_weights = sum(parameter.numel() for parameter in model.network.parameters())
+        log.info(f"Model:     {settings.model.name} on {settings.transform.x_transformation}, {n_weights:,} weights, {device}")
+        log.info(f"Folder:    {folder}\n")
+        everything = study.digest(features, study.recording.rows()) + settings.model_dump_json()
+        history = fit(task, settings.trainer, settings.seed, folder, hashlib.sha256(everything.encode()).hexdigest())
+        if processes.rank() > 0:
+            return Run(folder, model, {})
+        model, validation = study.finish(model, task)
+        del task
+        model.save(folder / MODEL_FILE)
+        metrics = {"validation": validation, "best_epoch": best_epoch(history).epoch}
+        metrics["seconds"] = round(time.perf_counter() - started, 2)
+        metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)
+        log.info(f"\nSaved to {folder}")
+    write_text(folder / LOG_FILE, transcript.getvalue())
+    return Run(folder, model, metrics)
