@@ -31,6 +31,9 @@ _LIST_KEYS = ("features", "targets", "drop", "time", "na_values")
 _TEXT_KEYS = {f"dataset.{key}" for key in _NAME_KEYS + _LIST_KEYS}
 _SHORTHANDS = {"device": "trainer.device"}
 
+# A job reads its own settings, so that it can report a fault in them like any other. Then: its folder and threads.
+Job = Callable[[Callable[[], Settings], Path, int | None], float]
+
 
 def compose(overrides: Sequence[str], config_dir: Path | None = None, values: Mapping[str, Any] = {}) -> Settings:
     """Applies command-line `overrides`, then `values`, which are dotted keys with Python values."""
@@ -40,15 +43,28 @@ def compose(overrides: Sequence[str], config_dir: Path | None = None, values: Ma
         return _settings(config, values)
 
 
-def sweep(
-    overrides: Sequence[str], config_dir: Path | None, folder: Path, job: Callable[[Settings, Path], float]
-) -> None:
+def from_keywords(choices: Mapping[str, str], keys: Mapping[str, Any]) -> Settings:
+    """Settings from the keywords of the Python API (see `gafcnn.train`), given default `choices` of the groups."""
+    choices, values = dict(choices), {}
+    for key, value in keys.items():
+        if key not in GROUPS:
+            values[key if key in Settings.model_fields else _SHORTHANDS.get(key, f"dataset.{key}")] = value
+            continue
+        group = dict(value) if isinstance(value, Mapping) else {"name": value}
+        if "name" in group:
+            choices[key] = group.pop("name")
+        values |= {f"{key}.{name}": item for name, item in group.items()}
+    return compose([f"{group}={choice}" for group, choice in choices.items()], values=values)
+
+
+def sweep(overrides: Sequence[str], config_dir: Path | None, folder: Path, job: Job) -> None:
     """Runs `job` for each combination, through the sweeper and launcher that the overrides choose."""
 
     def run_job(config: DictConfig) -> float:
-        with _explained():
-            settings = _settings(config, {})
-        return job(settings, Path(HydraConfig.get().runtime.output_dir))
+        hydra = HydraConfig.get()
+        # joblib divides the cores between its workers itself; submitit leaves that to each job.
+        threads = (hydra.launcher.cpus_per_task or 1) if "cpus_per_task" in hydra.launcher else None
+        return job(lambda: _settings(config, {}), Path(hydra.runtime.output_dir), threads)
 
     prepared = [*(_for_hydra(it, True) for it in overrides), f"hydra.sweep.dir={_quoted(str(folder))}"]
     try:

@@ -132,6 +132,18 @@ class Settings(Frozen):
     report: bool
 
 
+class NewFile(ReadSettings):
+    """The dataset keys that can be set anew for a file to predict or score."""
+
+    time: Names | None = None
+    group: str | None = None
+
+
+class Request(Frozen):
+    dataset: NewFile = NewFile()
+    coverage: Coverage | None = None
+
+
 Model = TypeVar("Model", bound=BaseModel)
 
 

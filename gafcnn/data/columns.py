@@ -26,7 +26,9 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
         candidates = [column for column in table.columns if column not in taken]
     candidates = [column for column in candidates if column not in dropped]
     if len(candidates) > MAX_FEATURES:
-        raise GafcnnError(f"{len(candidates):,} features; the limit is {MAX_FEATURES:,}. List fewer in dataset.features.")
+        raise GafcnnError(
+            f"{len(candidates):,} features; the limit is {MAX_FEATURES:,}. List fewer in dataset.features."
+        )
     left_out = {}
     for column in candidates:
         reason = _why_unusable(recording, column, training, is_named=dataset.features is not None or column in answers)

@@ -56,7 +56,16 @@ class Spans:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def only(self, mask: np.ndarray) -> "Spans":
+    def input_rows(self, recording: Recording, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """The first and the last row of the file in each sample."""
+        slots = rows.of(np.arange(recording.timeline.n_slots))
+        by_slot = np.argsort(recording.timeline.slot, kind="stable")
+        sorted_slots = recording.timeline.slot[by_slot]
+        first = np.searchsorted(sorted_slots, slots[self.starts])
+        last = np.searchsorted(sorted_slots, slots[self.stops - 1], side="right") - 1
+        return by_slot.take(first, mode="clip"), by_slot[last]
+
+    def only(self, mask: np.ndarray | slice) -> "Spans":
         return Spans(self.starts[mask], self.stops[mask])
 
     def cut(self, values: np.ndarray, length: int) -> Tensor:

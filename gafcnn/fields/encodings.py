@@ -13,8 +13,8 @@ from gafcnn.fields.pairing import Pairing, Square
 from gafcnn.fields.recurrence import recurrence
 from gafcnn.fields.series import resize, scale_between
 
-# Fields that need no settings. "mtf", "recurrence" and "zero" are channels too.
-PLAIN_FIELDS: dict[str, Callable[[Tensor, Pairing], Tensor]] = {"gasf": gasf, "gadf": gadf, "level": level}
+# Fields that need no settings. "gasf", "mtf", "recurrence" and "zero" are channels too.
+PLAIN_FIELDS: dict[str, Callable[[Tensor, Pairing], Tensor]] = {"gadf": gadf, "level": level}
 ENCODINGS = {
     "gasf": ("gasf",),
     "gadf": ("gadf",),
@@ -30,9 +30,12 @@ class Encoding:
     channels: tuple[str, ...]
     n_bins: int = 8
     threshold: float | None = None
+    floor: float | None = None  # see `gasf`
 
     @classmethod
-    def named(cls, name: str, third_channel: str = "zero", n_bins: int = 8, threshold: float | None = None) -> "Encoding":
+    def named(
+        cls, name: str, third_channel: str = "zero", n_bins: int = 8, threshold: float | None = None
+    ) -> "Encoding":
         if name not in ENCODINGS:
             raise GafcnnError(f"There is no encoding '{name}'. {suggest(name, ENCODINGS)}")
         channels = tuple(third_channel if channel == "third" else channel for channel in ENCODINGS[name])
@@ -79,4 +82,6 @@ class Encoding:
             return mtf(series, pairing, self.n_bins, chain=chain)
         if channel == "recurrence":
             return recurrence(series, pairing, self.threshold)
+        if channel == "gasf":
+            return gasf(series, pairing, self.floor)
         return PLAIN_FIELDS[channel](series, pairing)

@@ -24,7 +24,9 @@ def gasf(series: Tensor, pairing: Pairing = SQUARE, floor: float | None = None) 
         return pairing.product(torch.stack([cosine, -sine], -2), torch.stack([cosine, sine], -2))
     cosine, sine = _cosine_and_sine(series.clamp(min=floor))
     excess, ones = (series - cosine) * (EDGE_SLOPE / 2), torch.ones_like(series)
-    return pairing.product(torch.stack([cosine, -sine, excess, ones], -2), torch.stack([cosine, sine, ones, excess], -2))
+    return pairing.product(
+        torch.stack([cosine, -sine, excess, ones], -2), torch.stack([cosine, sine, ones, excess], -2)
+    )
 
 
 def invert_gasf(diagonal: Tensor, floor: float = 0.0) -> Tensor:

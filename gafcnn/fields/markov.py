@@ -14,12 +14,12 @@ class MarkovChain(NamedTuple):
     transitions: Tensor  # (..., bins, bins)
 
     @classmethod
-    def fit(cls, series: Tensor, n_bins: int) -> "MarkovChain":
-        """Each series' own quantile bins, and the shares of its steps between them."""
-        last = series.shape[-1] - 1
-        # The lower order statistic bins a series' own values as the interpolated quantile would, with no rounding.
-        ranks = torch.arange(1, n_bins, device=series.device) * last // n_bins
-        edges = _sorted(series).index_select(-1, ranks)
+    def fit(cls, series: Tensor, n_bins: int, edges: Tensor | None = None) -> "MarkovChain":
+        """The shares of each series' steps between bins, which are by default its own quantiles."""
+        if edges is None:
+            # The lower order statistic bins the series as the interpolated quantile would, but with no rounding.
+            ranks = torch.arange(1, n_bins, device=series.device) * (series.shape[-1] - 1) // n_bins
+            edges = _sorted(series).index_select(-1, ranks)
         bins = _bins(series, edges)
         steps = bins[..., :-1] * n_bins + bins[..., 1:]
         counts = series.new_zeros(*series.shape[:-1], n_bins**2)
@@ -28,7 +28,7 @@ class MarkovChain(NamedTuple):
 
 
 def _sorted(series: Tensor) -> Tensor:
-    if series.is_cuda:
+    if not series.is_cpu:
         return series.sort().values
     ordered = series.detach().clone()
     ordered.numpy().sort()  # vectorised, and several times faster than torch's sort on a CPU

@@ -70,5 +70,9 @@ class Columns(Pairing):
     def at_j(self, series: Tensor) -> Tensor:
         return series.index_select(-1, self.columns.flatten()).unflatten(-1, self.columns.shape)
 
+    def of_image(self, image: Tensor) -> Tensor:
+        """The same entries, read from whole images."""
+        return image.mT.gather(-2, self.columns.expand(*image.shape[:-2], -1, -1))
+
 
 SQUARE = Square()

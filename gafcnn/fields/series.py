@@ -19,7 +19,9 @@ def resize(series: Tensor, size: int) -> Tensor:
     return series.new_zeros(*series.shape[:-1], size).index_add_(-1, piece, series).div_(widths)
 
 
-def scale_between(series: Tensor, value_range: tuple[float, float], bounds: tuple[Tensor, Tensor] | None = None) -> Tensor:
+def scale_between(
+    series: Tensor, value_range: tuple[float, float], bounds: tuple[Tensor, Tensor] | None = None
+) -> Tensor:
     """Maps `bounds`, by default each series' own minimum and maximum, to `value_range`."""
     low, high = bounds or (series.amin(-1, keepdim=True), series.amax(-1, keepdim=True))
     span = torch.where(high > low, high - low, 1.0)

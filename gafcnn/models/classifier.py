@@ -65,12 +65,12 @@ class ClassNetwork(nn.Module):
         self.variation = spread + 0.1 * spread.mean(-1, keepdim=True) + 1e-6
 
     def forward(self, samples: Tensor, warp: Tensor | None = None, gain: Tensor | None = None) -> Tensor:
-        last = self._activations(samples, warp, gain)[-1]
-        return self._logits(last)
+        """Training varies each sample by a `warp` (batch, time) of its timestamps and a `gain` (batch, 1)."""
+        return self._logits(self._activations(samples, warp, gain)[-1])
 
     def pooled(self, samples: Tensor) -> tuple[Tensor, Tensor]:
         """The trained head's logits, and what the ridge head reads: (members, batch, features)."""
-        activations = self._activations(samples, None, None)
+        activations = self._activations(samples)
         summaries = []
         for x in activations:
             quarters = nn.functional.adaptive_avg_pool1d(x.flatten(0, 1), _QUARTERS).unflatten(0, x.shape[:2])
@@ -84,23 +84,24 @@ class ClassNetwork(nn.Module):
     def _logits(self, last: Tensor) -> Tensor:
         return self.head(torch.cat([last.mean(-1), last.amax(-1)], 1).float()).mT
 
-    def _activations(self, samples: Tensor, warp: Tensor | None, gain: Tensor | None) -> list[Tensor]:
-        """Each block's output and the neck's, as (members, channels, batch, positions).
-
-        `warp` (batch, time) picks the timestamp that each position shows, and `gain` (batch, 1) scales the channels.
-        """
+    def channels(self, samples: Tensor, warp: Tensor | None = None) -> tuple[Tensor | None, Tensor | None]:
+        """The standardised images and series that the stem reads. `warp` picks the timestamp at each position."""
 
         def warped(x: Tensor) -> Tensor:
             return x if warp is None else x.gather(-1, warp.expand_as(x))
 
-        is_square = isinstance(self.stem, SquareStem)
         channels = [self._shape(samples)] if self.inputs.uses_series else []
-        if self.inputs.uses_series or not is_square:
-            channels.append(self.inputs.series(samples) if is_square else self.inputs.band(samples))
-        series = warped(self.standardise(torch.cat(channels))) if channels else None
+        if not isinstance(self.stem, SquareStem):
+            return None, warped(self.standardise(torch.cat([*channels, self.inputs.band(samples)])))
+        series = warped(self.standardise(torch.cat([*channels, self.inputs.series(samples)]))) if channels else None
+        return self.stem.image(warped(samples), self.inputs), series
+
+    def _activations(self, samples: Tensor, warp: Tensor | None = None, gain: Tensor | None = None) -> list[Tensor]:
+        """Each block's output and the neck's, as (members, channels, batch, positions)."""
+        image, series = self.channels(samples, warp)
         if series is not None and gain is not None:
             series = series * gain
-        image = self.stem.image(warped(samples), self.inputs) if isinstance(self.stem, SquareStem) else None
+        is_square = isinstance(self.stem, SquareStem)
         with mixed_precision(self, samples):
             x = self.stem(image, series) if is_square or series is None else self.stem(series.unsqueeze(0))
             (*_, x), computed = self.encoder(x)

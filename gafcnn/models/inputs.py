@@ -1,5 +1,7 @@
 """The channels that a network reads: fields of the series, and the series themselves."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -107,12 +109,11 @@ class Inputs(nn.Module):
         return low + unit * (high - low)
 
 
-def fit_inputs(network: nn.Module, *sample: Tensor) -> None:
-    """Sets every input statistic of `network` from one pass over a sample of training windows."""
-    for module in network.modules():
+def fit_inputs(network: nn.Module, channels: Callable[[Tensor], object], sample: Tensor) -> None:
+    """Sets every input statistic of `network` as it makes its `channels` of a sample of training windows."""
+    for module in network.eval().modules():
         if isinstance(module, Inputs):
-            module.fit(sample[0])
+            module.fit(sample)
         elif isinstance(module, Standardise):
             module.reset()
-    with torch.no_grad():
-        network.eval()(*sample)
+    channels(sample)

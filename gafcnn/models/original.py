@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from gafcnn.config import Settings
 from gafcnn.errors import GafcnnError
-from gafcnn.fields import Square
+from gafcnn.fields import Columns, Square
 from gafcnn.models.blocks import block_named
 from gafcnn.models.inputs import Inputs
 from gafcnn.models.layers import mixed_precision
@@ -66,6 +66,5 @@ class OriginalRegressor(FieldRegressor):
         image = self.inputs.fields(windows, Square()).transpose(0, 1).contiguous(memory_format=torch.channels_last)
         with mixed_precision(self, image):
             image = self.decoder(functional.interpolate(self.encoder(image), self.upsampled))
-        image = image[..., : self.window, : self.window].float().mT
-        entries = image.gather(-2, columns.expand(*image.shape[:2], -1, -1))
+        entries = Columns(columns).of_image(image[..., : self.window, : self.window].float())
         return entries.transpose(0, 1).unflatten(0, (self.target_field.n_channels, 1, -1))

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -93,6 +94,10 @@ class CorrectedLinear(FieldRegressor):
         self.register_buffer("centre", torch.ones(n_targets, 1, 1))
         self.register_buffer("spread", torch.ones(n_targets, 1, 1))
 
+    def channels(self, windows: Tensor) -> Any:
+        """The standardised input of the encoder."""
+        raise NotImplementedError
+
     def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
         """The decoder's last layer, (members, channels, batch, len(columns), time)."""
         raise NotImplementedError
@@ -113,9 +118,9 @@ class CorrectedLinear(FieldRegressor):
         scale = (self.spread * self.target_field.slope).unsqueeze(-1)
         return torch.addcmul(self.target_field.encode(base, pairing), correction, scale)
 
-    def _near(self, windows: Tensor, reach: int) -> tuple[Tensor, slice]:
-        """The windows with only `reach` rows of their halo, and where the window proper lies in them."""
-        before, after = (min(side, reach) for side in self.halo)
+    def _near(self, windows: Tensor) -> tuple[Tensor, slice]:
+        """The windows with only as much halo as the lags need, and where the window proper lies in them."""
+        before, after = (min(side, max(LAGS)) for side in self.halo)
         near = windows[..., self.halo[0] - before : windows.shape[-1] - self.halo[1] + after]
         return near, slice(before, near.shape[-1] - after)
 
@@ -155,9 +160,12 @@ class BandRegressor(CorrectedLinear):
         tiling = self.tiling(1)
         return self.halo[0] + tiling.lead, self.halo[1] + tiling.trail
 
+    def channels(self, windows: Tensor) -> Tensor:
+        near, proper = self._near(windows)
+        return self._with_noise(self.standardise(self.inputs.band(near)[..., proper]))
+
     def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
-        near, proper = self._near(windows, max(LAGS))
-        channels = self._with_noise(self.standardise(self.inputs.band(near)[..., proper]))
+        channels = self.channels(windows)
         with mixed_precision(self, channels):
             return self.decoder(self.encoder(self.stem(channels.unsqueeze(0)))[0]).unsqueeze(-2)
 
@@ -180,14 +188,19 @@ class SquareRegressor(CorrectedLinear):
         self.from_pixels = geometry.pointwise(self.inputs.n_field_channels + self.inputs.n_series_channels, width)
         self.mix = geometry.pointwise(width, width)
 
-    def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
-        near, proper = self._near(windows, max(LAGS))
-        pixels, series = [], None
+    def channels(self, windows: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        near, proper = self._near(windows)
         image = self.stem.image(near[..., proper], self.inputs)
+        if not self.inputs.uses_series:
+            return image, None
+        return image, self._with_noise(self.standardise(self.inputs.series(near)[..., proper]))
+
+    def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
+        image, series = self.channels(windows)
+        pixels = []
         if image is not None:
-            pixels.append(image.mT.gather(-2, columns.columns.expand(*image.shape[:2], -1, -1)))
-        if self.inputs.uses_series:
-            series = self._with_noise(self.standardise(self.inputs.series(near)[..., proper]))
+            pixels.append(columns.of_image(image))
+        if series is not None:
             pixels.append(level(series, columns))
         with mixed_precision(self, windows):
             cells = self.decoder(self.encoder(self.stem(image, series))[0])

@@ -10,7 +10,7 @@ import pyarrow as pa
 import torch
 from torch import nn
 
-from gafcnn.config import Coverage, DatasetSettings, Frozen, Names, ReadSettings, Settings, validated
+from gafcnn.config import DatasetSettings, Frozen, NewFile, ReadSettings, Request, Settings, validated
 from gafcnn.data.features import Features, Flag
 from gafcnn.data.read import read_table
 from gafcnn.data.recording import Axis, Recording
@@ -35,18 +35,6 @@ class Spec(Frozen):
     def build(self) -> nn.Module:
         """The network, untrained."""
         raise NotImplementedError
-
-
-class NewFile(ReadSettings):
-    """The dataset keys that can be set anew for a file to predict or score."""
-
-    time: Names | None = None
-    group: str | None = None
-
-
-class Request(Frozen):
-    dataset: NewFile = NewFile()
-    coverage: Coverage | None = None
 
 
 def request(dataset: dict[str, Any], coverage: float | None) -> Request:

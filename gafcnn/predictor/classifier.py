@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from torch import Tensor
 
-from gafcnn.config import MAX_WINDOW
+from gafcnn.config import MAX_WINDOW, NewFile
 from gafcnn.data.archive import SUFFIXES
 from gafcnn.data.features import Flag
 from gafcnn.data.recording import Recording, Rows
@@ -17,7 +17,7 @@ from gafcnn.errors import GafcnnError
 from gafcnn.fields import scale_between
 from gafcnn.models.build import check_memory, window_bytes
 from gafcnn.models.classifier import ClassNetwork
-from gafcnn.predictor.base import NewFile, Prediction, Predictor, Source, Spec, named_apart, prediction_batch_size
+from gafcnn.predictor.base import Prediction, Predictor, Source, Spec, named_apart, prediction_batch_size
 from gafcnn.tasks.classification import predict_probabilities
 
 
@@ -62,7 +62,11 @@ class Classifier(Predictor[ClassificationSpec, ClassNetwork]):
 
     def open(self, source: Source, given: NewFile) -> Recording:
         dataset = self.dataset_for(given)
-        if dataset.source == "archive" and isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in SUFFIXES:
+        if (
+            dataset.source == "archive"
+            and isinstance(source, str | os.PathLike)
+            and Path(source).suffix.lower() in SUFFIXES
+        ):
             recording = Recording.open(archive_table(source), dataset, self.spec.axis)
         else:
             recording = super().open(source, given)
@@ -86,11 +90,7 @@ class Classifier(Predictor[ClassificationSpec, ClassNetwork]):
         self, recording: Recording, rows: Rows, spans: Spans, probabilities: np.ndarray, truth: list[str] | None = None
     ) -> dict[str, Any]:
         """One row for each series, in the order that they start in the file."""
-        slots = rows.of(np.arange(recording.timeline.n_slots))
-        by_slot = np.argsort(recording.timeline.slot, kind="stable")
-        sorted_slots = recording.timeline.slot[by_slot]
-        first = by_slot[np.searchsorted(sorted_slots, slots[spans.starts])]
-        last = by_slot[np.searchsorted(sorted_slots, slots[spans.stops - 1], side="right") - 1]
+        first, last = spans.input_rows(recording, rows)
         order = np.argsort(first, kind="stable")
         first, last, probabilities = first[order], last[order], probabilities[order]
         group = recording.axis.group

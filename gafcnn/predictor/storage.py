@@ -18,7 +18,9 @@ FORMAT_VERSION = 1
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], details: dict[str, Any]) -> None:
     # Copies, because safetensors refuses tensors that share storage, as the optimiser's views do.
-    tensors = {name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+    tensors = {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
+    }
     text = json.dumps(details)
     # One entry, since safetensors writes several in no fixed order, and equal runs should give equal files.
     envelope = {"format_version": FORMAT_VERSION, "sha256": _digest(tensors, text), "details": details}

@@ -63,7 +63,9 @@ class Stream:
         latest = np.full(groups.max() + 1, -1)
         np.maximum.at(latest, groups[:first_row], slots[:first_row])
         if (slots[first_row:] < latest[groups[first_row:]]).any():
-            raise GafcnnError("A row is older than one that the stream has already seen. Start a new stream to redo it.")
+            raise GafcnnError(
+                "A row is older than one that the stream has already seen. Start a new stream to redo it."
+            )
 
     def _still_needed(self, recording: Recording, groups: np.ndarray) -> np.ndarray:
         """The rows within reach of each group's latest, and the last before them, which any gap is filled from."""

@@ -26,7 +26,9 @@ def importance(model: Regressor, series: Series, origins: np.ndarray, labels: np
     start = max(int(origins[recent][0]) - reach[0], 0)
     excerpt = series.between(start, min(int(last) + reach[1] + 1, len(series)))
     rows = torch.from_numpy(origins[recent] - start)
-    stds = torch.tensor([scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in model.spec.targets.values()])
+    stds = torch.tensor(
+        [scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in model.spec.targets.values()]
+    )
 
     def nrmse(values: torch.Tensor) -> float:
         errors = predict_mean(model.network, Series(values, excerpt.bounds), rows, model.batch_size)

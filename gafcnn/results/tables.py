@@ -22,7 +22,10 @@ def score_rows(outcome: Outcome) -> Rows:
     """The model's own scores: one row for each target or class."""
     scores = outcome.scores
     if not isinstance(outcome, RegressionOutcome):
-        counts = [(name, sum(row), row[code]) for code, (name, row) in enumerate(zip(scores["classes"], scores["confusion"], strict=True))]
+        counts = [
+            (name, sum(row), row[code])
+            for code, (name, row) in enumerate(zip(scores["classes"], scores["confusion"], strict=True))
+        ]
         return [["class", "series", "recall"], *([name, number(n), number(hits / n)] for name, n, hits in counts if n)]
     headings = {"rows": "rows", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "bias": "bias", "nrmse": "nRMSE"}
     headings["coverage"] = f"inside {outcome.coverage:.0%} interval"

@@ -36,7 +36,7 @@ class ClassificationTask:
         self.scored = self.held_out if held_out.any() else torch.ones_like(self.held_out)
         self.validation = _at_most(everything[self.scored.any(0)], _VALIDATION_SAMPLES)
         network.fit_timestamps(samples)
-        fit_inputs(network, samples[:, _at_most(everything, 2 * batch_size)])
+        fit_inputs(network, network.channels, samples[:, _at_most(everything, 8 * batch_size)])
 
     def default_steps_per_epoch(self) -> int:
         return min(max(round(X.get("st", 3.5) * math.sqrt(len(self.labels))), 20), 300)
@@ -98,7 +98,9 @@ def _at_most(items: Tensor, count: int) -> Tensor:
 
 
 def _mean_loss(logits: Tensor, labels: Tensor, usable: Tensor, smoothing: float) -> Tensor:
-    losses = functional.cross_entropy(logits.mT, labels.expand(len(logits), -1), reduction="none", label_smoothing=smoothing)
+    losses = functional.cross_entropy(
+        logits.mT, labels.expand(len(logits), -1), reduction="none", label_smoothing=smoothing
+    )
     return (losses * usable).sum() / usable.sum().clamp(min=1)
 
 

@@ -143,10 +143,10 @@ class RegressionTask:
         network, device = self.network, self.labels.device
         if not isinstance(network, CorrectedLinear):
             return
-        count = min(self.batch_size * 4, 512)
+        count = min(self.batch_size * 2, 256)
         anchors = torch.linspace(0, len(self.series) - 1, count, dtype=torch.float64).long().to(device)
         offsets = torch.arange(-network.halo[0], network.window + network.halo[1], device=device) - network.window // 2
-        fit_inputs(network, self.series.windows(anchors, offsets), torch.arange(network.window, device=device)[None])
+        fit_inputs(network, network.channels, self.series.windows(anchors, offsets))
         network.spread.copy_(self.spread)
         network.centre.copy_(self.labels.nanmean(1).view(-1, 1, 1))
         for target, labels in enumerate(self.labels if network.inputs.uses_series else ()):

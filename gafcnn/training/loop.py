@@ -79,7 +79,9 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
                 state.save(history)
             summary = f"loss {epoch.train_loss:.4f}, validation {task.score_name} {score:.4f}"
             bar.set_postfix_str(summary)
-            log.log(logging.DEBUG if shows_bar else logging.INFO, f"epoch {epoch.epoch}/{trainer.num_epochs}: {summary}")
+            log.log(
+                logging.DEBUG if shows_bar else logging.INFO, f"epoch {epoch.epoch}/{trainer.num_epochs}: {summary}"
+            )
     network.load_state_dict(best.state_dict())
     network.eval()
     return history
@@ -87,6 +89,7 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
 
 def best_epoch(history: list[Epoch]) -> Epoch:
     import os
+
     if "last" in os.environ.get("X", ""):
         return history[-1]
     return min(history, key=lambda epoch: epoch.validation)

@@ -51,3 +51,12 @@ class State:
         for name, network in self.networks.items():
             tensors |= network.state_dict(prefix=f"{name}.")
         return tensors
+
+
+def read_history(folder: Path) -> list[Epoch]:
+    """The epochs of the run in `folder`: none if it holds only a checkpoint."""
+    try:
+        rows = np.loadtxt(folder / HISTORY_FILE, delimiter=",", skiprows=1, ndmin=2)
+        return [Epoch(int(epoch), *figures) for epoch, *figures in rows.tolist()]
+    except (OSError, ValueError, TypeError):
+        return []

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gafcnn.config import Settings
+from gafcnn.config import NewFile, Settings
 from gafcnn.data.archive import find_splits
 from gafcnn.data.features import Features
 from gafcnn.data.recording import Recording, Rows
@@ -24,7 +24,6 @@ from gafcnn.data.split import held_for_test, progress, ranks_of, validation_bloc
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import Encoding
 from gafcnn.models.build import check_memory, outline
-from gafcnn.predictor.base import NewFile
 from gafcnn.predictor.classifier import ClassificationSpec, Classifier
 from gafcnn.results.baselines import nearest_neighbour
 from gafcnn.results.outcomes import NETWORK, Outcome
@@ -51,7 +50,9 @@ class _Labelled:
         return cls(recording, rows, spans.only(codes >= 0), [names[code] for code in codes[codes >= 0]])
 
     def only(self, mask: np.ndarray) -> "_Labelled":
-        return _Labelled(self.recording, self.rows, self.spans.only(mask), [self.labels[at] for at in np.flatnonzero(mask)])
+        return _Labelled(
+            self.recording, self.rows, self.spans.only(mask), [self.labels[at] for at in np.flatnonzero(mask)]
+        )
 
     def samples(self, spec: ClassificationSpec) -> Tensor:
         return spec.samples(self.recording, self.rows, self.spans)[0]
@@ -88,7 +89,9 @@ class ClassificationStudy(Study):
     def check(self) -> None:
         if len(self.classes) < 2:
             advice = "" if self.whole_groups else " A shorter dataset.n_timestamps keeps brief labels apart."
-            raise GafcnnError(f"Too few classes: the training series have {len(self.classes)} in '{self.column}'.{advice}")
+            raise GafcnnError(
+                f"Too few classes: the training series have {len(self.classes)} in '{self.column}'.{advice}"
+            )
 
     def begin(self, features: Features, device: torch.device) -> tuple[Classifier, ClassificationTask]:
         settings, spans = self.settings, self.labelled.spans
@@ -173,7 +176,9 @@ def _outcome(
             "commonest class": np.full(len(scored.labels), np.bincount(codes).argmax()),
             "nearest neighbour": nearest_neighbour(training.samples(model.spec), codes, samples),
         }
-        outcome.comparison = {NETWORK: scores} | {name: _scores(model, scored.labels, it) for name, it in guesses.items()}
+        outcome.comparison = {NETWORK: scores} | {
+            name: _scores(model, scored.labels, it) for name, it in guesses.items()
+        }
     if settings.report:
         encoding, unit = Encoding.of_inputs(settings.transform), (torch.zeros(()), torch.ones(()))
         for name in [name for name in scores["classes"] if name in scored.labels][:_CLASSES_SHOWN]:

@@ -3,9 +3,10 @@
 import itertools
 import json
 import logging
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from gafcnn.files import atomic_write
 
 OUTPUTS = Path("outputs")
 MODEL_FILE, CONFIG_FILE, METRICS_FILE = "model.safetensors", "config.yaml", "metrics.json"
-PathLike = Path | str
+PathLike = str | os.PathLike[str]
 
 
 @contextmanager
@@ -83,7 +84,9 @@ def refuse_overwriting(output: PathLike, *inputs: Any) -> None:
 def settings_as_yaml(settings: Settings) -> str:
     import yaml
 
-    return yaml.safe_dump(settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True, default_flow_style=None)
+    return yaml.safe_dump(
+        settings.model_dump(mode="json"), sort_keys=False, allow_unicode=True, default_flow_style=None
+    )
 
 
 def read_settings(config: Path) -> Settings:
@@ -120,5 +123,10 @@ def logging_to(handler: logging.Handler, level: int) -> Iterator[None]:
         logger.propagate = before[1]
 
 
-def console(verbose: bool = True) -> Any:
-    return logging_to(logging.StreamHandler(sys.stdout), logging.INFO if verbose else logging.ERROR)
+def console(verbose: bool = True) -> AbstractContextManager[None]:
+    """Prints the log, unless a caller already does."""
+    if any(handler.name == "console" for handler in logging.getLogger("gafcnn").handlers):
+        return nullcontext()
+    handler = logging.StreamHandler(sys.stdout)
+    handler.name = "console"
+    return logging_to(handler, logging.INFO if verbose else logging.ERROR)

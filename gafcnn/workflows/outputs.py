@@ -34,7 +34,12 @@ class Run:
 
 
 def write_results(
-    folder: Path, settings: Settings, outcome: Outcome | None, metrics: dict[str, Any], history: list[Epoch], summary: str
+    folder: Path,
+    settings: Settings,
+    outcome: Outcome | None,
+    metrics: dict[str, Any],
+    history: list[Epoch],
+    summary: str,
 ) -> dict[str, Any]:
     """Returns `metrics` with the outcome's scores added."""
     is_test = outcome is not None and outcome.subset == "test"

@@ -93,7 +93,9 @@ class RegressionStudy(Study):
     def finish(self, model: Regressor, task: RegressionTask) -> tuple[Regressor, dict[str, Any]]:
         rows, predicted, labels = (it.cpu().numpy() for it in task.held_out_predictions(model.network))
         was_filled = self.inputs(model.spec.features, model.device)[1][rows] & Flag.filled > 0
-        intervals = {name: Intervals.fit(predicted[at], labels[at], was_filled) for at, name in enumerate(model.spec.targets)}
+        intervals = {
+            name: Intervals.fit(predicted[at], labels[at], was_filled) for at, name in enumerate(model.spec.targets)
+        }
         scores = _scores(model, _real(model, labels), _real(model, predicted))
         finished = Regressor(model.spec.model_copy(update={"intervals": intervals}), model.network)
         return finished, {"score": scores["nrmse"], **scores}
@@ -150,7 +152,9 @@ def assess_rows(
         subset="test" if member is None else "validation",
         scores=scores,
         columns=named_apart(columns),
-        axis=recording.times.wall[input_rows].astype("datetime64[ns]") if recording.times and has_times else np.arange(len(order)),
+        axis=recording.times.wall[input_rows].astype("datetime64[ns]")
+        if recording.times and has_times
+        else np.arange(len(order)),
         axis_name="time" if has_times else "scored rows" + (", group by group" if timeline.group_names else ""),
         truth=truth,
         predicted=predicted,
@@ -187,15 +191,21 @@ def _compare(
     if dataset.horizon:
         pairs = zip(model.spec.targets, _real(model, means)[:, 0], strict=True)
         bounds = recording.timeline.bounds
-        estimates["persistence"] = np.stack([fill(recording.numbers(name), bounds, mean, True)[rows] for name, mean in pairs])
+        estimates["persistence"] = np.stack(
+            [fill(recording.numbers(name), bounds, mean, True)[rows] for name, mean in pairs]
+        )
     training = study.inputs(model.spec.features, model.device)[0]
     lags = baselines.lags_for(len(series.values), dataset.is_causal)
     limit = baselines.row_limit(len(lags) * len(series.values), len(labels))
     for name, make in baselines.LAG_MODELS.items():
         estimates[name] = _real(model, baselines.predict_on_lags(make, lags, training, labels, series, rows, limit))
-    outcome.comparison = {name: _scores(model, outcome.truth[:, compared], values) for name, values in estimates.items()}
+    outcome.comparison = {
+        name: _scores(model, outcome.truth[:, compared], values) for name, values in estimates.items()
+    }
     if (available := int((~np.isnan(labels)).sum(1).max())) > limit:
-        outcome.notes.append(f"Ridge and boosting were fitted on {limit:,} of the {available:,} labelled training rows.")
+        outcome.notes.append(
+            f"Ridge and boosting were fitted on {limit:,} of the {available:,} labelled training rows."
+        )
     if len(compared) < len(labelled):
         outcome.notes.append(f"The comparison scores every model on the same {len(compared):,} evenly spaced rows.")
 

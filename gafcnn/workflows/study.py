@@ -57,7 +57,9 @@ class Study:
     def answers(self) -> list[str]:
         """The columns that are predicted."""
         dataset = self.settings.dataset
-        return list(dict.fromkeys(map(self.recording.table.find, [dataset.label] if dataset.label else dataset.targets)))
+        return list(
+            dict.fromkeys(map(self.recording.table.find, [dataset.label] if dataset.label else dataset.targets))
+        )
 
     def digest(self, features: Features, rows: Rows) -> str:
         return self.recording.digest([*features.columns, *self.answers], rows)

@@ -3,8 +3,8 @@
 import hashlib
 import io
 import logging
+import os
 import time
-from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -50,21 +50,12 @@ def train(data: "Source | None" = None, *, output: PathLike | None = None, verbo
 
         gafcnn.train(frame, targets=["CO"], causal=True, model="band", trainer={"num_epochs": 20}, seed=1)
     """
-    from gafcnn.compose import GROUPS, compose
+    from gafcnn.compose import from_keywords
 
-    choices: dict[str, str] = {} if data is None else {"dataset": "csv"}
-    values = {}
-    for key, value in keys.items():
-        if key not in GROUPS:
-            values[key if key in Settings.model_fields else f"dataset.{key}"] = value
-            continue
-        group = dict(value) if isinstance(value, Mapping) else {"name": value}
-        if "name" in group:
-            choices[key] = group.pop("name")
-        values |= {f"{key}.{name}": item for name, item in group.items()}
-    if isinstance(data, str | Path):
-        values["dataset.path"], data = data, None
-    settings = compose([f"{group}={choice}" for group, choice in choices.items()], values=values)
+    choices = {} if data is None else {"dataset": "csv"}
+    if isinstance(data, str | os.PathLike):
+        keys["path"], data = data, None
+    settings = from_keywords(choices, keys)
     with console(verbose):
         return start(settings, output, data)
 
@@ -113,7 +104,9 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
             model, task = study.begin(features, device)
         summary = transcript.getvalue()
         n_weights = sum(parameter.numel() for parameter in model.network.parameters())
-        log.info(f"Model:     {settings.model.name} on {settings.transform.x_transformation}, {n_weights:,} weights, {device}")
+        log.info(
+            f"Model:     {settings.model.name} on {settings.transform.x_transformation}, {n_weights:,} weights, {device}"
+        )
         log.info(f"Folder:    {folder}\n")
         everything = study.digest(features, study.recording.rows()) + settings.model_dump_json()
         history = fit(task, settings.trainer, settings.seed, folder, hashlib.sha256(everything.encode()).hexdigest())
@@ -123,7 +116,7 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
         del task
         model.save(folder / MODEL_FILE)
         metrics = {"validation": validation, "best_epoch": best_epoch(history).epoch}
-        metrics["seconds"] = round(time.perf_counter() - started, 2)
+        metrics |= {"seconds": round(time.perf_counter() - started, 2), "threads": torch.get_num_threads()}
         metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)
         log.info(f"\nSaved to {folder}")
     write_text(folder / LOG_FILE, transcript.getvalue())

@@ -1,0 +1,3 @@
+from gafcnn.cli import run
+
+run()

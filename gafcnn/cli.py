@@ -1,0 +1,214 @@
+"""The command line. Each command imports only what it uses, so that `--help` and `predict` start quickly."""
+
+import argparse
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from gafcnn.arguments import text_value
+from gafcnn.errors import GafcnnError, suggest
+
+HELP = """\
+gafcnn: predict and classify time series with Gramian Angular Fields.
+
+usage: gafcnn COMMAND [KEY=VALUE ...]
+
+train     Train a model, score it beside simple baselines, and write a report.
+            gafcnn train                        (simulated data; needs no network)
+            gafcnn train dataset=air_quality model=band
+            gafcnn train dataset=csv dataset.path=plant.csv 'dataset.targets=[CO(GT),NOx]'
+            gafcnn train dataset=ucr dataset.path=data/ucr/GunPoint transform=rgb
+            gafcnn train -m 'model.encode_channels=[16,32],[32,64]' seed=0,1,2
+            gafcnn train resume=RUN
+eval      Score a run on its test rows, or on another labelled file.
+            gafcnn eval run=RUN [input=labelled.csv]
+predict   Write predictions, intervals and flags for a new file.
+            gafcnn predict run=RUN input=new.csv [output=predictions.csv]
+encode    Turn a file into field arrays and pictures, without training.
+            gafcnn encode input=series.csv transform=rgb [output=fields.npz]
+compare   Rank runs by their validation score.
+            gafcnn compare SWEEP_OR_RUN...
+
+RUN is a run's folder, its model.safetensors, or latest. Results go to a new folder under
+outputs/, or to hydra.run.dir=FOLDER.
+
+groups    dataset=demo|csv|air_quality|air_quality_sensors|ucr
+          transform=gasf|gadf|rgb|mtf|recurrence|gaf_mtf
+          model=densenet|band|original        (band is the most accurate)
+          trainer=default|quick|thorough
+
+options   -m, --multirun     train every combination of comma-separated values
+          --cfg              print every key and its value instead of training
+          --config-dir DIR   also take YAML groups from DIR
+          --version
+"""
+_FOLDER_KEYS = ("hydra.run.dir", "hydra.sweep.dir")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise GafcnnError(f"{message}. See gafcnn --help.")
+
+
+def run() -> NoReturn:
+    """The console script."""
+    gc.set_threshold(200_000)  # collecting every few hundred objects doubles the time that importing torch takes
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    status = main(sys.argv[1:])
+    if "gafcnn.workflows.sweep" in sys.modules:  # launchers stop their workers at exit
+        sys.exit(status)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # every file is already closed, and tearing torch down takes a third of a second
+
+
+def main(arguments: Sequence[str]) -> int:
+    if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
+        print(HELP, end="")
+        return 0
+    if arguments[0] == "--version":
+        from importlib.metadata import version
+
+        print(f"gafcnn {version('gafcnn')}")
+        return 0
+    try:
+        if arguments[0] not in COMMANDS:
+            raise GafcnnError(f"There is no command '{arguments[0]}'. {suggest(arguments[0], COMMANDS)}")
+        from gafcnn.workflows.folders import console
+
+        with console():
+            COMMANDS[arguments[0]](list(arguments[1:]))
+    except GafcnnError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        advice = " Continue with: gafcnn train resume=latest" if arguments[0] == "train" else ""
+        print(f"\nStopped.{advice}", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _train(arguments: list[str]) -> None:
+    options = _options(arguments)
+    keys = _keys(options.overrides)
+    if "resume" in keys:
+        from gafcnn.workflows import requests
+        from gafcnn.workflows.train import resume
+
+        if others := sorted(set(keys) - {"resume", "input", "device", "trainer.device"}):
+            raise GafcnnError(f"A resumed run keeps its settings and folder, so '{others[0]}' cannot be set.")
+        asked = _request(requests.Resume, options.overrides)
+        resume(asked.resume, asked.input, device=asked.device)
+        return
+    folder, overrides = _take(options.overrides, *_FOLDER_KEYS)
+    if options.multirun:
+        from gafcnn.workflows.sweep import sweep
+
+        sweep(overrides, options.config_dir, folder)
+        return
+    from gafcnn.compose import compose
+    from gafcnn.workflows.folders import settings_as_yaml
+
+    settings = compose(overrides, options.config_dir)
+    if options.cfg:
+        print(settings_as_yaml(settings), end="")
+        return
+    from gafcnn.workflows.train import start
+
+    start(settings, folder)
+
+
+def _eval(arguments: list[str]) -> None:
+    from gafcnn.workflows import requests
+
+    folder, rest = _take(arguments, *_FOLDER_KEYS)
+    asked = _request(requests.Eval, rest)
+    from gafcnn.workflows.evaluate import evaluate
+
+    options = asked.model_dump(exclude={"run", "input", "dataset"}) | asked.dataset.model_dump(exclude_unset=True)
+    evaluate(asked.run, asked.input, output=folder, **options)
+
+
+def _predict(arguments: list[str]) -> None:
+    from gafcnn.workflows import requests
+
+    folder, rest = _take(arguments, *_FOLDER_KEYS)
+    asked = _request(requests.Predict, rest)
+    from gafcnn.workflows.predict import predict_file
+
+    predict_file(asked, folder)
+
+
+def _encode(arguments: list[str]) -> None:
+    from gafcnn.compose import compose
+    from gafcnn.workflows import requests
+    from gafcnn.workflows.encode import dataset_choice, write_fields
+
+    options = _options(arguments)
+    folder, rest = _take(options.overrides, *_FOLDER_KEYS)
+    own = [it for it in rest if it.partition("=")[0] in requests.Encode.model_fields]
+    asked = _request(requests.Encode, own)
+    overrides = [f"dataset={dataset_choice(asked.input)}", *(it for it in rest if it not in own)]
+    write_fields(compose(overrides, options.config_dir), asked.input, asked.output, folder, asked.pictures)
+
+
+def _compare(arguments: list[str]) -> None:
+    from gafcnn.workflows.compare import write_comparison
+
+    folder, paths = _take(arguments, *_FOLDER_KEYS)
+    if not paths:
+        raise GafcnnError("Name the runs or sweeps to compare, for example: gafcnn compare outputs")
+    write_comparison(tuple(paths), folder)
+
+
+COMMANDS: dict[str, Callable[[list[str]], None]] = {
+    "train": _train,
+    "eval": _eval,
+    "predict": _predict,
+    "encode": _encode,
+    "compare": _compare,
+}
+
+
+def _options(arguments: list[str]) -> argparse.Namespace:
+    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("-c", "--cfg", action="store_true")
+    parser.add_argument("-cd", "--config-dir", type=Path)
+    options = parser.parse_intermixed_args(arguments)
+    options.overrides = [it for it in options.overrides if not (options.cfg and it == "job")]  # Hydra's `--cfg job`
+    return options
+
+
+def _keys(arguments: list[str]) -> dict[str, str]:
+    for argument in arguments:
+        if "=" not in argument and not argument.startswith("~"):
+            raise GafcnnError(f"Expected KEY=VALUE, not '{argument}'. Quote a value that has spaces.")
+    return {key: value for key, _, value in (argument.partition("=") for argument in arguments)}
+
+
+def _take(arguments: list[str], *keys: str) -> tuple[str | None, list[str]]:
+    """The last value given for any of `keys`, and the other arguments."""
+    values = [text_value(it.partition("=")[2], is_list=False) for it in arguments if it.partition("=")[0] in keys]
+    return (str(values[-1]) if values and values[-1] else None), [
+        it for it in arguments if it.partition("=")[0] not in keys
+    ]
+
+
+def _request(kind: type[Any], arguments: list[str]) -> Any:
+    """The keys of a command that composes no YAML, and so need not wait for Hydra."""
+    from gafcnn.config import validated
+
+    values: dict[str, Any] = {}
+    for key, text in _keys(arguments).items():
+        group, _, name = key.removeprefix("trainer.").rpartition(".")
+        inner = values.setdefault(group, {}) if group else values
+        if not isinstance(inner, dict):
+            raise GafcnnError(f"'{group}' and '{key}' cannot both be set.")
+        inner[name] = text_value(text, is_list=name in ("time", "na_values"))
+    return validated(kind, values)

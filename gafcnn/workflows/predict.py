@@ -1,0 +1,51 @@
+"""Loading a trained model, and predicting from file to file."""
+
+import logging
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from gafcnn.config import Device
+from gafcnn.data.features import Flag
+from gafcnn.errors import GafcnnError
+from gafcnn.files import write_csv
+from gafcnn.predictor.checkpoint import load_checkpoint
+from gafcnn.predictor.classifier import Classifier
+from gafcnn.predictor.regressor import Regressor
+from gafcnn.training.processes import choose_device
+from gafcnn.workflows import requests
+from gafcnn.workflows.folders import MODEL_FILE, PathLike, find_in_run, output_folder, refuse_overwriting
+
+log = logging.getLogger(__name__)
+_MEANINGS = {
+    Flag.filled: "a missing input was filled in",
+    Flag.out_of_range: "an input lies outside the training range",
+    Flag.short_context: "near the edge of the file, a group or a long gap",
+    Flag.new_category: "a category that training never saw",
+}
+
+
+def load(run: PathLike, device: Device = "auto") -> Regressor | Classifier:
+    """The model of a run, given as its folder, its model.safetensors or "latest"."""
+    return load_checkpoint(find_in_run(run, MODEL_FILE), choose_device(device))
+
+
+def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
+    model, source, output = load(asked.run, asked.device), asked.input, asked.output
+    if output is not None:
+        refuse_overwriting(output, source, model.settings.dataset.path)
+        if Path(output).suffix.lower() not in (".csv", ".txt"):
+            raise GafcnnError(f"Predictions are written as CSV, so output={output} should end in .csv.")
+    with output_folder("predict", folder) if output is None else nullcontext(Path()) as place:
+        path = Path(output).expanduser() if output else place / "predictions.csv"
+        refuse_overwriting(path, source)
+        prediction = model.prediction(model.open(source, asked.dataset), asked.coverage)
+        write_csv(path, prediction.columns)
+    total, unit = len(prediction.flags), "rows" if isinstance(model, Regressor) else "series"
+    log.info(f"Predicted {total:,} {unit}; {np.count_nonzero(prediction.flags):,} flagged.")
+    for flag, meaning in _MEANINGS.items():
+        if count := np.count_nonzero(prediction.flags & flag):
+            log.info(f"  {flag.name}: {count:,} ({count / total:.1%}), {meaning}")
+    log.info(f"Saved to {path}")
+    return path
