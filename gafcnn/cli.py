@@ -85,9 +85,8 @@ def main(arguments: Sequence[str]) -> int:
     except GafcnnError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        advice = " Continue with: gafcnn train resume=latest" if arguments[0] == "train" else ""
-        print(f"\nStopped.{advice}", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print("\nStopped.", *getattr(interrupt, "__notes__", []), file=sys.stderr)
         return 130
     return 0
 

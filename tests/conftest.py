@@ -15,3 +15,24 @@ def real_data():
         return path
 
     return find
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command in this process, and returns what it printed. `fails=True` expects one short error line."""
+    from gafcnn.cli import main
+
+    def run(*arguments, fails=False):
+        status = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert status == int(fails), printed.out + printed.err
+        if fails:
+            assert printed.err.startswith("error: ") and printed.err.count("\n") == 1 and len(printed.err) < 500
+        return printed.err if fails else printed.out
+
+    return run

@@ -6,7 +6,7 @@ from gafcnn.config import Frozen
 from gafcnn.errors import GafcnnError
 
 # How many ranges beyond the training range a value may lie before it counts as wild.
-_FENCE = 3.0
+FENCE = 3.0
 _SAMPLE_ROWS = 200_000
 
 
@@ -23,7 +23,7 @@ class Scale(Frozen):
         values = np.sort(values[~np.isnan(values)])
         tail = -(-len(values) // 2000) if len(values) >= 10 else 0
         low, high = values[tail], values[-1 - tail]
-        reach = _FENCE * (high - low) or np.inf
+        reach = FENCE * (high - low) or np.inf
         kept = values[np.searchsorted(values, low - reach) : np.searchsorted(values, high + reach, side="right")]
         return cls(low=kept[0], high=kept[-1], median=values[len(values) // 2], std=values.std())
 
@@ -40,8 +40,8 @@ class Scale(Frozen):
 
 def tame(unit: np.ndarray) -> np.ndarray:
     """Leaves values within the fences as they are, and lets wild ones grow only by their logarithm. In place."""
-    wild = np.flatnonzero(np.abs(unit - 0.5) > _FENCE + 0.5)
-    fence = unit[wild].clip(-_FENCE, 1 + _FENCE)
+    wild = np.flatnonzero(np.abs(unit - 0.5) > FENCE + 0.5)
+    fence = unit[wild].clip(-FENCE, 1 + FENCE)
     unit[wild] = fence + np.sign(fence) * np.log1p(np.abs(unit[wild] - fence))
     return unit
 

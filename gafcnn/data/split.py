@@ -54,6 +54,10 @@ def ranks_of(position: np.ndarray) -> np.ndarray:
 
 
 def validation_blocks(shares: np.ndarray, members: int, val_size: float) -> np.ndarray:
-    """(members, items): True where a member does not train. The blocks are spread evenly; member 0 has the latest."""
-    ends = 1 - np.arange(members) * min(1 / members, (1 - val_size) / max(members - 1, 1))
-    return np.stack([(shares > end - val_size) & (shares <= end) for end in ends.tolist()])
+    """(members, items): True where a member does not train. Member 0 has the latest block.
+
+    The blocks are spread evenly from the start. On drifting data the latest rows are worth the most, so every
+    member keeps them.
+    """
+    starts = np.arange(members)[::-1] * min(1 / members, (1 - val_size) / max(members - 1, 1))
+    return np.stack([(shares >= start) & (shares < start + val_size) for start in starts.tolist()])

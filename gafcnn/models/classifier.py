@@ -39,6 +39,8 @@ class ClassNetwork(nn.Module):
         n_extra = self.inputs.uses_series * (_SHAPE_CHANNELS * n_fielded + 1)
         self.geometry: Geometry
         self.stem: nn.Module
+        self.detail: nn.Module | None = None
+        n_detail = 0
         if model.form == "band":
             self.geometry = BandGeometry(self.members, _GAIN, X.get("dil", [1, 3]), pools=True)
             n_channels = self.inputs.n_band_channels + n_extra
@@ -47,13 +49,15 @@ class ClassNetwork(nn.Module):
             self.geometry = SquareGeometry(self.members, _GAIN)
             n_channels = self.inputs.n_series_channels + n_extra
             patch = -(-length // _MAX_CELLS)
-            self.stem = SquareStem(self.geometry, self.inputs, n_channels, patch, model.encode_channels[0])
+            n_detail = 2 * model.encode_channels[0] * self.inputs.uses_series
+            self.detail = self.geometry.pointwise(n_channels, n_detail) if n_detail else None
+            self.stem = SquareStem(self.geometry, self.inputs, n_detail, patch, model.encode_channels[0])
         self.standardise = Standardise(n_channels)
         self.encoder = Encoder(self.geometry, model)
         widths = [self.encoder.widths[-1], *(2 * width for width in model.decode_channels)]
         self.neck = nn.ModuleList(map(self.geometry.pointwise, widths, widths[1:]))
         self.head = Conv(self.members, 2 * widths[-1], n_classes, gain=0.1)
-        n_pooled = (3 + _QUARTERS) * (sum(self.encoder.block_widths) + widths[-1])
+        n_pooled = (3 + _QUARTERS) * (n_detail + sum(self.encoder.block_widths) + widths[-1])
         self.register_buffer("typical", torch.zeros(n_fielded, 1, length))
         self.register_buffer("variation", torch.ones(n_fielded, 1, length))
         self.register_buffer("ridge_weight", torch.zeros(self.members, n_pooled, n_classes))
@@ -103,11 +107,18 @@ class ClassNetwork(nn.Module):
             series = series * gain
         is_square = isinstance(self.stem, SquareStem)
         with mixed_precision(self, samples):
-            x = self.stem(image, series) if is_square or series is None else self.stem(series.unsqueeze(0))
+            series = None if series is None else series.unsqueeze(0)
+            details = []
+            if self.detail is not None:  # patches would blur what only the full resolution shows
+                series = self.detail(series).relu()
+                details.append(series)
+            x = self.stem(image, series) if is_square else self.stem(series)
             (*_, x), computed = self.encoder(x)
             for layer in self.neck:
                 x = layer(x).relu()
-        return [x.flatten(2, 3).mT if is_square else x for x in (*computed, x)]
+        if X.get("diag") and is_square:
+            return [*details, *(x.diagonal(dim1=2, dim2=3) for x in computed), x.flatten(2, 3).mT]
+        return [*details, *(x.flatten(2, 3).mT if is_square else x for x in (*computed, x))]
 
     def _shape(self, samples: Tensor) -> Tensor:
         """Position, departure from the typical series and its slope, and curvature at three scales."""

@@ -13,12 +13,16 @@ _MAX_COLUMNS = 600
 _MAX_CELLS = 12_000_000
 _FIRST_LAGS = (0, 1, 2, 4, 8, 16, 3, 6, 12, 24)
 _PENALTIES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 3e-2, 1e-1, 3e-1, 1.0, 10.0)
-_TOLERANCE = 1.02  # of the best held-out squared error: a stronger penalty that comes this close suits drift better
+import os
+X = eval(f"dict({os.environ.get('X', '')})")
+_TOLERANCE = X.get("tol", 1.15)  # of the best held-out squared error: a stronger penalty that comes this close suits drift better
+_GOOD_FIT, _POOR_FIT = X.get("fit", (0.05, 0.15))  # shares of a target's variance that the line leaves unexplained
 
 
 class LinearPath(nn.Module):
     weight: Tensor
     bias: Tensor
+    ceded: Tensor
 
     def __init__(self, members: int, n_series: int, n_fielded: int, n_targets: int, causal: bool) -> None:
         super().__init__()
@@ -26,15 +30,21 @@ class LinearPath(nn.Module):
         self.n_fielded = n_fielded
         self.register_buffer("weight", torch.zeros(members, n_targets, n_series, self.before + 1 + self.after))
         self.register_buffer("bias", torch.zeros(members, n_targets, 1, 1))
+        self.register_buffer("ceded", torch.zeros(members, n_targets, 1, 1))
 
     def forward(self, windows: Tensor) -> Tensor:
         """(series, batch, before + time + after) to (members, targets, batch, time)."""
-        lagged = functional.conv1d(windows.transpose(0, 1), self.weight.flatten(0, 1))
-        return lagged.transpose(0, 1).unflatten(0, self.weight.shape[:2]) + self.bias
+        both = torch.cat([windows, windows.clamp(0, 1)], 1).transpose(0, 1)
+        lagged = functional.conv1d(both, self.weight.flatten(0, 1)).transpose(0, 1)
+        whole, within_range = lagged.unflatten(0, self.weight.shape[:2]).chunk(2, 2)
+        return torch.addcmul(whole + self.bias, self.ceded, within_range, value=-1)
 
-    def fit(self, series: Series, rows: Tensor, labels: Tensor, held_out: Tensor, target: int, own: int | None) -> None:
-        """Fits one target. Each member leaves out its `held_out` (members, rows), which then choose the penalty.
+    def fit(
+        self, series: Series, rows: Tensor, labels: Tensor, held_out: Tensor, target: int, own: int | None
+    ) -> Tensor:
+        """Fits one target, and returns the standard deviation of what is left for the network to explain.
 
+        Each member leaves out its `held_out` (members, rows), which then choose the penalty.
         If the target's own past is series `own`, the penalty pulls toward its last value instead of toward zero.
         """
         attribute, tap = self._columns()
@@ -43,6 +53,7 @@ class LinearPath(nn.Module):
         lags, lag_of_column = (tap - self.before).unique(return_inverse=True)
         design = series.windows(rows, lags)[attribute, :, lag_of_column].double()
         prior = ((attribute == own) & (tap == self.before)).double() if own is not None else 0 * design[:, 0]
+        variance, usual = torch.var_mean(labels, correction=0)
         labels = labels - prior @ design
         spread, centre = torch.std_mean(design, 1, correction=0)
         spread = spread + 0.003
@@ -60,9 +71,16 @@ class LinearPath(nn.Module):
             errors += (weights @ unseen + biases[:, None] - labels[held]).square().sum(1)
             solutions.append((weights / spread, biases))
         chosen = int((errors <= errors.min() * _TOLERANCE).nonzero().max())
-        for member, (weights, biases) in enumerate(solutions):
+        unexplained = (errors[chosen] / held_out.sum() / (variance + 1e-12)).nan_to_num(1).clamp(max=1)
+        # A line that fits poorly is a bias that the network would have to undo, as with an appliance that is mostly
+        # off. So the members cede from all to none of it within the training range. Beyond that, all keep its slope.
+        most = ((unexplained - _GOOD_FIT) / (_POOR_FIT - _GOOD_FIT)).clamp(0, 1) * (own is None)
+        shares = most * torch.linspace(1, 0, len(solutions)).to(most)
+        for member, ((weights, biases), share) in enumerate(zip(solutions, shares, strict=True)):
             self.weight[member, target, attribute, tap] = (weights[chosen] + prior).float()
-            self.bias[member, target] = biases[chosen] - weights[chosen] @ centre
+            self.bias[member, target] = (biases[chosen] - weights[chosen] @ centre).lerp(usual, share)
+            self.ceded[member, target] = share
+        return (variance * (unexplained + most**2 * (1 - unexplained))).sqrt()
 
     def _columns(self) -> tuple[Tensor, Tensor]:
         """The series and tap of each column: every series now, and the fielded ones at as many lags as fit."""

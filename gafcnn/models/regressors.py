@@ -110,9 +110,6 @@ class CorrectedLinear(FieldRegressor):
         correction = correction.float().unflatten(1, (self.target_field.n_channels, -1)).transpose(0, 1)
         if self.inputs.uses_series:
             base = self.linear(windows)
-            if X.get("rel"):
-                r = torch.linspace(0, 1, self.members).view(-1, 1, 1, 1) if X["rel"] == 1 else 1
-                base = base - r * (self.linear(windows.clamp(0, 1)) - self.centre)
         else:
             base = self.centre.expand(self.members, -1, windows.shape[1], columns.shape[1])
         scale = (self.spread * self.target_field.slope).unsqueeze(-1)
@@ -142,8 +139,10 @@ class BandRegressor(CorrectedLinear):
         # A tap that reaches much further would mostly read a training window's padding.
         widest = max(self.window // (8 if self.causal else 4), 1)
         dilations = [2**power for power in range(widest.bit_length())]
-        self.geometry = BandGeometry(self.members, X.get("gain", 1.0), dilations, pools=False, causal=self.causal)
+        self.geometry = BandGeometry(self.members, X.get("gain", 2.0), dilations, pools=False, causal=self.causal)
         self.standardise = Standardise(self.inputs.n_band_channels)
+        if X.get("age"):
+            self.ager = Conv(self.members, 1, model.encode_channels[0], gain=0)
         self.stem = self.geometry.pointwise(self.inputs.n_band_channels, model.encode_channels[0])
         self.encoder = Encoder(self.geometry, model)
         self.decoder = Decoder(self.geometry, self.encoder.widths, model.decode_channels)
@@ -167,7 +166,10 @@ class BandRegressor(CorrectedLinear):
     def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
         channels = self.channels(windows)
         with mixed_precision(self, channels):
-            return self.decoder(self.encoder(self.stem(channels.unsqueeze(0)))[0]).unsqueeze(-2)
+            x = self.stem(channels.unsqueeze(0))
+            if X.get("age") and self.training:
+                x = x + self.ager(X["age"] * X["_age"].view(1, 1, -1, 1))
+            return self.decoder(self.encoder(x)[0]).unsqueeze(-2)
 
 
 class SquareRegressor(CorrectedLinear):
@@ -178,7 +180,7 @@ class SquareRegressor(CorrectedLinear):
 
     def __init__(self, settings: Settings, n_series: int, n_fielded: int, n_targets: int) -> None:
         super().__init__(settings, n_series, n_fielded, n_targets, shared_chain=False)
-        model, geometry = settings.model, SquareGeometry(self.members, X.get("gain", 1.0))
+        model, geometry = settings.model, SquareGeometry(self.members, X.get("gain", 2.0))
         *coarse, width = model.decode_channels
         self.stem = SquareStem(geometry, self.inputs, self.inputs.n_series_channels, _PATCH, model.encode_channels[0])
         self.standardise = Standardise(self.inputs.n_series_channels)
@@ -203,7 +205,7 @@ class SquareRegressor(CorrectedLinear):
         if series is not None:
             pixels.append(level(series, columns))
         with mixed_precision(self, windows):
-            cells = self.decoder(self.encoder(self.stem(image, series))[0])
+            cells = self.decoder(self.encoder(self.stem(image, None if series is None else series.unsqueeze(0)))[0])
             time = torch.arange(self.window, device=windows.device)
             cell_of_pixel = time // _PATCH * cells.shape[3] + columns.columns // _PATCH
             context = self.from_decoder(cells.flatten(2, 3).index_select(2, cell_of_pixel.flatten()))

@@ -26,13 +26,14 @@ class SquareStem(nn.Module):
         return self.standardise(inputs.fields(windows, Square())) if inputs.uses_fields else None
 
     def forward(self, image: Tensor | None, series: Tensor | None) -> Tensor:
+        """`series` is (members or 1, channels, batch, N)."""
         terms = []
         if image is not None and self.of_image is not None:
             patches = self._cut(self._cut(image, 3), 2).permute(0, 3, 5, 2, 4, 1)
             terms.append(self.of_image(patches.flatten(0, 2).unsqueeze(0)))
         if series is not None and self.of_series is not None:
-            pieces = self._cut(series, 2).permute(0, 3, 2, 1)
-            along_rows, along_columns = self.of_series(pieces.flatten(0, 1).unsqueeze(0)).chunk(2, 1)
+            pieces = self._cut(series, 3).permute(0, 1, 4, 3, 2)
+            along_rows, along_columns = self.of_series(pieces.flatten(1, 2)).chunk(2, 1)
             terms.append(along_rows.unsqueeze(3) + along_columns.unsqueeze(2))
         return sum(terms[1:], terms[0])
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from gafcnn.config import Settings
+from gafcnn.data.scale import FENCE
 from gafcnn.data.split import validation_blocks
 from gafcnn.data.windows import Series, take
 from gafcnn.fields import Columns
@@ -25,8 +26,8 @@ _VALIDATION_WINDOWS = 1024
 
 
 class RegressionTask:
-    """`labels` is (targets, rows) on the targets' unit scale, NaN where missing. `shares` places each
-    labelled row in (0, 1), rising toward the test rows. `own` gives for each target the series that holds its own past, if any.
+    """`labels` is (targets, rows) on the targets' unit scale, NaN where missing. `shares` places each labelled row
+    in (0, 1), rising toward the test rows. `own` gives for each target the series that holds its own past, if any.
     """
 
     score_name = "nrmse"
@@ -43,12 +44,13 @@ class RegressionTask:
     ) -> None:
         self.network, self.series, self.batch_size = network, series, batch_size
         device = series.values.device
+        labels = labels.clip(-FENCE, 1 + FENCE)
         self.labels = torch.from_numpy(labels).to(device)
         self.labelled = torch.from_numpy(np.flatnonzero(~np.isnan(shares))).to(device)
         blocks = validation_blocks(shares, network.members, settings.dataset.val_size)
         self.held_out = torch.from_numpy(blocks).to(device)
         self.std = self.labels.new_tensor([max(np.nanstd(row), 1e-3) for row in labels]).view(-1, 1, 1)
-        self.spread = self._spreads(own)
+        self.spread = self.std.clone()  # of what the network has to explain
         self._plan_draws(torch.from_numpy(shares).to(device))
         self.validation_rows = self._thinned(self.held_out.any(0).nonzero().squeeze(1))
         self._fit_statistics(own)
@@ -72,6 +74,7 @@ class RegressionTask:
             wraps = torch.randperm(length - 1, device=device)[: network.off_diagonals] + 1
             columns = (time + functional.pad(wraps, (1, 0)).unsqueeze(1)) % length
             rows, inside = self.series.rows_at(anchors, time - before)
+            X["_age"] = (anchors / len(self.series) - X.get("at", 0.9))
             labels = take(self.labels, rows)
             usable = (~take(self.held_out, rows) & inside).unsqueeze(1) & ~labels.isnan()
             weights = usable * self.row_weights[rows]
@@ -91,7 +94,7 @@ class RegressionTask:
             pairing = Columns(columns)
             errors = entries - own.target_field.encode(labels, pairing).unsqueeze(1)
             if own.series_weight:  # brings the two terms to one scale
-                errors = errors / (self.std * own.target_field.slope).unsqueeze(-1)
+                errors = errors / (self.spread * own.target_field.slope).unsqueeze(-1)
             both_known = pairing.at_i(weights) * (pairing.at_j(weights) > 0)
             terms.append(own.image_weight * _mean(errors.square().mean(0), both_known))
         return sum(terms[1:], terms[0])
@@ -106,15 +109,6 @@ class RegressionTask:
     def validate(self, network: FieldRegressor) -> float:
         _, predicted, labels = self.held_out_predictions(network)
         return float(((predicted - labels).square().nanmean(1).sqrt() / self.std.flatten()).nanmean())
-
-    def _spreads(self, own: list[int | None]) -> Tensor:
-        """The scale of each target's errors: its own spread, or in a forecast that of its change."""
-        spread = self.std.clone()
-        for target, series in enumerate(own):
-            if series is not None:
-                change = (self.labels[target] - self.series.values[series]).square().nanmean().sqrt()
-                spread[target] = change.clamp(1e-4, float(spread[target]))
-        return spread
 
     def _plan_draws(self, shares: Tensor) -> None:
         """Windows are drawn more often near rare values, and their rows weighted down to leave the fit unbiased."""
@@ -147,12 +141,12 @@ class RegressionTask:
         anchors = torch.linspace(0, len(self.series) - 1, count, dtype=torch.float64).long().to(device)
         offsets = torch.arange(-network.halo[0], network.window + network.halo[1], device=device) - network.window // 2
         fit_inputs(network, network.channels, self.series.windows(anchors, offsets))
-        network.spread.copy_(self.spread)
         network.centre.copy_(self.labels.nanmean(1).view(-1, 1, 1))
         for target, labels in enumerate(self.labels if network.inputs.uses_series else ()):
             rows = (~labels.isnan()).nonzero().squeeze(1)
-            tamed = labels[rows].clamp(-3, 4)
-            network.linear.fit(self.series, rows, tamed, self.held_out[:, rows], target, own[target])
+            left = network.linear.fit(self.series, rows, labels[rows], self.held_out[:, rows], target, own[target])
+            self.spread[target] = left.clamp(min=1e-3)
+        network.spread.copy_(self.spread)
 
 
 def _mean(losses: Tensor, weights: Tensor) -> Tensor:

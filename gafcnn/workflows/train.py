@@ -4,8 +4,10 @@ import hashlib
 import io
 import logging
 import os
+import shlex
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -92,9 +94,19 @@ def open_study(settings: Settings, folder: Path, data: "Source | None" = None) -
     return (ClassificationStudy if settings.dataset.is_classification else RegressionStudy)(settings, recording)
 
 
+@contextmanager
+def _resumable(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        interrupt.add_note(f"Continue with: gafcnn train {shlex.quote(f'resume={folder}')}")
+        raise
+
+
 def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.device) -> Run:
     started, transcript = time.perf_counter(), io.StringIO()
-    with logging_to(logging.StreamHandler(transcript), logging.DEBUG), processes.quiet_unless_first():
+    recorded = logging_to(logging.StreamHandler(transcript), logging.DEBUG)
+    with recorded, processes.quiet_unless_first(), _resumable(folder):
         study = open_study(settings, folder, data)
         study.check()
         columns, left_out = choose_features(study.recording, settings.dataset, study.training)
@@ -104,9 +116,8 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
             model, task = study.begin(features, device)
         summary = transcript.getvalue()
         n_weights = sum(parameter.numel() for parameter in model.network.parameters())
-        log.info(
-            f"Model:     {settings.model.name} on {settings.transform.x_transformation}, {n_weights:,} weights, {device}"
-        )
+        network = f"{settings.model.name} on {settings.transform.x_transformation}"
+        log.info(f"Model:     {network}, {n_weights:,} weights, {device}")
         log.info(f"Folder:    {folder}\n")
         everything = study.digest(features, study.recording.rows()) + settings.model_dump_json()
         history = fit(task, settings.trainer, settings.seed, folder, hashlib.sha256(everything.encode()).hexdigest())
@@ -115,8 +126,9 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
         model, validation = study.finish(model, task)
         del task
         model.save(folder / MODEL_FILE)
-        metrics = {"validation": validation, "best_epoch": best_epoch(history).epoch}
-        metrics |= {"seconds": round(time.perf_counter() - started, 2), "threads": torch.get_num_threads()}
+        metrics: dict[str, Any] = {"validation": validation, "best_epoch": best_epoch(history).epoch}
+        metrics["seconds"] = round(time.perf_counter() - started, 2)
+        metrics |= {"threads": torch.get_num_threads(), "processes": processes.count()}
         metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)
         log.info(f"\nSaved to {folder}")
     write_text(folder / LOG_FILE, transcript.getvalue())

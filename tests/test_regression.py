@@ -1,0 +1,179 @@
+"""What a regression run learns, and what it must not."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import plant, same_weights, train
+
+import gafcnn
+
+FORMS = ["densenet", "band"]
+
+
+@pytest.mark.parametrize("model", FORMS)
+def test_learns_what_a_linear_model_cannot(model):
+    metrics = train(plant(1200), model=model, steps=50, epochs=2, baselines=True).metrics
+    assert metrics["test"]["nrmse"] < 0.6 * metrics["baselines"]["ridge on lags"]["nrmse"]
+
+
+def test_default_model_extrapolates_half_a_range():
+    x = np.random.default_rng(0).uniform(0, 10, 600)
+    model = gafcnn.train(pd.DataFrame({"x": x, "y": 2 * x}), targets="y", baselines=False, report=False).model
+    for later in (np.linspace(-5, 15, 200), np.full(50, 15.0), np.full(50, -5.0), np.tile([-5.0, 15], 30)):
+        predicted = model.predict(pd.DataFrame({"x": later}))
+        assert np.abs(predicted.y - 2 * later).max() < 0.1 * 20
+        assert predicted["flags"].str.contains("out_of_range")[(later < 0) | (later > 10)].all()
+
+
+@pytest.mark.parametrize("model", [*FORMS, "original"])
+def test_absurd_inputs_give_finite_predictions(model):
+    predictor = train(plant(), model=model).model
+    assert np.isfinite(predictor.predict(plant().assign(a=[1e30, -1e300] * 200, b=np.nan)).y).all()
+
+
+@pytest.mark.parametrize("keys", [{"model": "densenet"}, {"pca": 2}, {"horizon": 5}, {"model": "original"}], ids=str)
+def test_test_rows_influence_nothing(keys):
+    frame = plant().assign(kind=["p", "q"] * 200)
+    frame.loc[316:319, "a"] = np.nan  # a gap that the first test row would close
+    changed = frame.copy()
+    changed.loc[320:, ["a", "b", "y"]] = changed.loc[320:, ["a", "b", "y"]] * -100 + 7
+    changed.loc[330:, "kind"] = "another"
+    first, second = (train(it, epochs=2, **keys) for it in (frame, changed))
+    assert (first.folder / "model.safetensors").read_bytes() == (second.folder / "model.safetensors").read_bytes()
+    assert first.metrics["test"] != second.metrics["test"]
+
+
+def test_a_member_learns_nothing_from_its_validation_block():
+    frame = plant()
+    changed = frame.copy()
+    changed.loc[242:268, "y"] = frame.y[242:269].to_numpy()[::-1]  # inside member 0's block
+    errors = []
+    for data in (frame, changed):
+        model = train(data, steps=60).model
+        series, flags = model.series_of(model.open(data, gafcnn.config.NewFile()))
+        rows = np.arange(242, 269)
+        errors.append([np.abs(model.estimate(series, flags, rows, member=it).value - data.y[rows].values).mean() for it in (0, 1)])
+    assert errors[1][0] > 1.3 * errors[1][1] > errors[0][1]
+
+
+def test_a_seed_repeats_a_run_exactly():
+    first, again, other = (train(plant(), epochs=2, seed=seed) for seed in (3, 3, 4))
+    assert same_weights(first, again) and not same_weights(first, other)
+
+
+@pytest.mark.parametrize("model", [*FORMS, "original"])
+def test_a_moved_checkpoint_predicts_what_the_run_reported(model):
+    frame = plant()
+    frame.loc[::7, "y"] = np.nan
+    run = train(frame, model=model, steps=8)
+    reported = pd.read_csv(run.folder / "predictions_test.csv")
+    shutil.move(run.folder / "model.safetensors", "alone.safetensors")
+    shutil.rmtree(run.folder)
+    loaded = gafcnn.load("alone.safetensors")
+    for size in (1, 3, 500):
+        settings = loaded.settings.model_copy(update={"trainer": loaded.settings.trainer.model_copy(update={"val_batch_size": size})})
+        resized = type(loaded)(loaded.spec.model_copy(update={"settings": settings}), loaded.network)
+        np.testing.assert_allclose(resized.predict(frame[["b", "a"]]).y[320:], reported.y_pred, rtol=1e-5)
+    scores = run.metrics["test"]["targets"]["y"]
+    assert scores["rows"] == frame.y[320:].count() == reported.y_true.count()
+    assert scores["nrmse"] == pytest.approx(((reported.y_pred - reported.y_true) ** 2).mean() ** 0.5 / frame.y[:320].std(ddof=0))
+
+
+@pytest.mark.parametrize("model", [*FORMS, "original"])
+def test_every_row_of_any_length_is_predicted(model):
+    predictor = train(plant(), model=model).model
+    for rows in (1, 2, 39, 41, 133):
+        predicted = predictor.predict(plant(rows))
+        assert len(predicted) == rows and ((predicted.y_lower < predicted.y) & (predicted.y < predicted.y_upper)).all()
+
+
+def test_band_predictions_do_not_depend_on_where_a_file_starts():
+    model, frame = train(plant(), steps=20).model, plant(2500)
+    np.testing.assert_allclose(model.predict(frame[333:]).y[100:], model.predict(frame).y[433:], rtol=1e-5)
+
+
+def test_row_order_does_not_matter():
+    frame = plant()
+    shuffled = frame.sample(frac=1, random_state=0)
+    run = train(frame)
+    assert same_weights(run, train(shuffled))
+    for other in (shuffled, frame[::-1]):
+        pd.testing.assert_frame_equal(run.model.predict(other), run.model.predict(frame).loc[other.index])
+
+
+@pytest.mark.parametrize("model", FORMS)
+def test_short_rare_bursts_survive(model):
+    rng = np.random.default_rng(0)
+    burst = np.zeros(4000)
+    for start in range(100, 4000, 330):
+        burst[start : start + 3] = 1500
+    other = 800 * (np.sin(np.arange(4000) / 40) > 0.3)
+    frame = pd.DataFrame({"meter": burst + other + rng.normal(300, 20, 4000), "y": burst})
+    tested = pd.read_csv(train(frame, model=model, steps=60, epochs=3).folder / "predictions_test.csv")
+    is_on = tested.y_true > 0
+    assert tested.y_pred[is_on].min() > 1100 and tested.y_pred[~is_on].abs().max() < 200
+
+
+@pytest.mark.parametrize("model", FORMS)
+def test_a_target_measured_on_one_row_in_fifty_trains(model):
+    frame = plant(5000)
+    truth, frame["y"] = frame.y.copy(), frame.y.where(frame.index % 50 == 0)
+    predicted = train(frame, model=model, steps=15, epochs=3).model.predict(frame).y
+    assert ((predicted - truth)[4000:] ** 2).mean() ** 0.5 < 0.5 * truth.std()
+
+
+def test_one_wild_target_value_does_not_spoil_the_fit():
+    frame = plant(800)
+    frame.loc[100, ["a", "y"]] = 9999, -99999
+    assert train(frame, steps=60).metrics["test"]["targets"]["y"]["rmse"] < 2.5
+
+
+def test_best_weights_are_kept_and_patience_stops_the_run():
+    noise = plant(120).assign(y=np.random.default_rng(5).normal(size=120))
+    run = train(noise, steps=10, epochs=30, trainer={"patience": 2})
+    history = pd.read_csv(run.folder / "history.csv")
+    assert len(history) == run.metrics["best_epoch"] + 2 < 30
+    assert run.metrics["validation"]["nrmse"] == pytest.approx(history.validation.min(), rel=1e-4)
+
+
+def test_no_test_rows():
+    run = train(plant(), test_size=0, baselines=True, report=True)
+    assert json.loads((run.folder / "metrics.json").read_text())["test"] is None
+    assert "validation rows" in (run.folder / "report.html").read_text(encoding="utf-8")
+    with pytest.raises(gafcnn.GafcnnError, match="input="):
+        gafcnn.evaluate(run)
+    assert gafcnn.evaluate(run, plant(seed=1), report=False).metrics["test"]["targets"]["y"]["rows"] == 400
+
+
+def test_intervals_cover_and_widen_with_the_error():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 10, 5000)
+    run = train(pd.DataFrame({"x": x, "y": x + 0.05 * x * rng.normal(size=5000)}), steps=20)
+    assert 0.86 < run.metrics["test"]["coverage"] < 0.94
+    wide, narrow = (run.model.predict(pd.DataFrame({"x": x}), coverage=it).eval("y_upper - y_lower") for it in (0.9, 0.5))
+    assert wide[x > 9].mean() > 3 * wide[x < 2].mean() and (narrow < 0.6 * wide).all()
+
+
+def test_flags_mark_the_right_rows():
+    frame = plant()
+    model = train(frame, test_size=0).model
+    frame.loc[100, "a"], frame.loc[200, "b"] = np.nan, 50
+    flags = model.predict(frame)["flags"]
+    assert flags[16:-16][flags != ""].to_dict() == {100: "filled", 200: "out_of_range"}
+    assert (flags[:16] == "short_context").all() and (flags[-16:] == "short_context").all()
+
+
+def test_the_api_leaves_no_global_state():
+    import logging
+
+    import torch
+    from hydra.core.global_hydra import GlobalHydra
+
+    before = torch.get_rng_state()
+    run = train(plant())
+    assert torch.equal(before, torch.get_rng_state()) and not GlobalHydra.instance().is_initialized()
+    assert not logging.getLogger("gafcnn").handlers and Path(run).is_dir()

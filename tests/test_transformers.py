@@ -1,0 +1,97 @@
+import warnings
+
+import numpy as np
+import pytest
+from pyts import image as pyts
+from sklearn.linear_model import RidgeClassifier
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+
+from gafcnn import transformers as ours
+
+RNG = np.random.default_rng(0)
+X = np.vstack([RNG.normal(size=(6, 37)).cumsum(1), RNG.integers(0, 3, (3, 37)), np.ones((1, 37))])
+CASES = [
+    ("GramianAngularField", {}),
+    ("GramianAngularField", {"method": "d", "sample_range": (0, 1)}),
+    ("GramianAngularField", {"image_size": 10, "flatten": True}),
+    ("GramianAngularField", {"image_size": 0.5, "method": "difference"}),
+    ("MarkovTransitionField", {}),
+    ("MarkovTransitionField", {"n_bins": 5, "image_size": 10}),
+    ("MarkovTransitionField", {"n_bins": 4, "strategy": "uniform"}),
+    ("MarkovTransitionField", {"strategy": "normal"}),
+    ("RecurrencePlot", {}),
+    ("RecurrencePlot", {"threshold": 0.7}),
+    ("RecurrencePlot", {"threshold": "point", "percentage": 20}),
+    ("RecurrencePlot", {"threshold": "distance", "percentage": 30}),
+]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-5), (np.float32, 1e-3)])
+@pytest.mark.parametrize(("name", "keys"), CASES)
+def test_agrees_with_pyts(name, keys, dtype, tolerance):
+    data = X.astype(dtype)
+    with warnings.catch_warnings(action="ignore"):  # pyts warns of tied quantiles
+        expected = getattr(pyts, name)(**keys).fit_transform(data.astype(np.float64))
+    images = getattr(ours, name)(**keys).fit_transform(data)
+    assert images.dtype == dtype
+    np.testing.assert_allclose(images, expected, atol=tolerance, rtol=0)
+
+
+def test_stacks_are_the_single_fields():
+    summation, markov = ours.GramianAngularField(12).transform(X), ours.MarkovTransitionField(12).transform(X)
+    difference = ours.GramianAngularField(12, method="d").transform(X)
+    np.testing.assert_allclose(ours.GramianMarkovField(12).transform(X), np.stack([summation, markov], 1))
+    rgb = ours.RGBGramianAngularField(12, third_channel="mtf").transform(X)
+    np.testing.assert_allclose(rgb, np.stack([summation, difference, markov], 1))
+
+
+@pytest.mark.parametrize("flatten", [False, True])
+@pytest.mark.parametrize(
+    ("make", "keys", "beyond"),
+    [
+        (ours.GramianAngularField, {"sample_range": (0, 1)}, 3),
+        (ours.GramianMarkovField, {"sample_range": (0.1, 0.9)}, 3),
+        (ours.RGBGramianAngularField, {"third_channel": "level"}, 3),
+        (ours.RGBGramianAngularField, {}, 1),
+    ],
+)
+def test_inverse_returns_real_units(make, keys, beyond, flatten):
+    data = RNG.normal(size=(5, 2, 16)) * [[1.0], [300.0]] + [[0.0], [-1000.0]]
+    transformer = make(scaling="dataset", flatten=flatten, **keys).fit(data)
+    later = data * beyond
+    np.testing.assert_allclose(transformer.inverse_transform(transformer.transform(later)), later, atol=1e-3)
+
+
+def test_no_inverse_is_offered_where_none_exists():
+    lossy = [{}, {"scaling": "dataset"}, {"scaling": "dataset", "sample_range": (0, 1), "method": "d"}]
+    assert not any(hasattr(ours.GramianAngularField(**keys), "inverse_transform") for keys in lossy)
+
+
+def test_clipping_is_never_silent():
+    with pytest.warns(UserWarning, match="clipped"):
+        ours.RGBGramianAngularField(scaling="dataset").fit(X).transform(X * 2)
+
+
+def test_works_in_a_pipeline():
+    labels = np.arange(40) % 2
+    data = np.linspace(-1, 1, 20) * (2 * labels[:, None] - 1) + RNG.normal(0, 0.1, (40, 20))
+    pipeline = make_pipeline(ours.RGBGramianAngularField(8, flatten=True), RidgeClassifier())
+    assert cross_val_score(pipeline, data, labels, cv=2).min() == 1
+
+
+def test_reuses_a_buffer_and_leaves_the_input_alone():
+    data, transformer = X.copy(), ours.GramianAngularField()
+    data.flags.writeable = False
+    buffer = transformer.transform(X[::-1])
+    assert np.shares_memory(transformer.transform(data, out=buffer), buffer)
+    np.testing.assert_array_equal(buffer, transformer.transform(X))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [({"image_size": 38}, "from 1 to 37"), ({"sample_range": (0, 2)}, "within"), ({"method": "x"}, "summation")],
+)
+def test_bad_parameters_state_what_is_valid(keys, message):
+    with pytest.raises(ValueError, match=message):
+        ours.GramianAngularField(**keys).fit_transform(X)
