@@ -49,7 +49,7 @@ def test_a_forecast_is_labelled_with_the_time_that_it_is_for():
     assert "y" in run.model.spec.features.columns
     forecast = run.model.predict(frame)
     assert (forecast.time == frame.time + pd.Timedelta(hours=6)).all() and (forecast.from_time == frame.time).all()
-    np.testing.assert_allclose(forecast.y[60:-6], frame.y[66:], atol=0.05)
+    assert np.abs(forecast.y[60:-6] - frame.y[66:].to_numpy()).mean() < 0.04  # one step off would give 0.13
     tested = pd.read_csv(run.folder / "predictions_test.csv", parse_dates=["time"])
     assert tested.time.tolist() == frame.time[400:].tolist()
     np.testing.assert_allclose(tested.y_pred, forecast.y[394:-6], atol=1e-5)

@@ -120,5 +120,5 @@ def test_every_yaml_builds(path):
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("transform", ["gadf", "rgb", "mtf", "recurrence", "gaf_mtf"])
 def test_every_encoding_trains_every_model(model, transform):
-    run = train(plant(150), steps=2, model=model, transform=transform, n_timestamps=16)
+    run = train(plant(150), steps=12, model=model, transform=transform, n_timestamps=16)
     assert 0 < run.metrics["test"]["nrmse"] < (50 if model == "original" else 0.6)

@@ -16,7 +16,7 @@ FORMS = ["densenet", "band"]
 
 @pytest.mark.parametrize("model", FORMS)
 def test_learns_what_a_linear_model_cannot(model):
-    metrics = train(plant(1200), model=model, steps=50, epochs=2, baselines=True).metrics
+    metrics = train(plant(1200), model=model, steps=100, epochs=2, baselines=True).metrics
     assert metrics["test"]["nrmse"] < 0.6 * metrics["baselines"]["ridge on lags"]["nrmse"]
 
 

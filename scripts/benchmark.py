@@ -1,0 +1,216 @@
+"""Times gafcnn beside each alternative in one run, on the CPU, and prints the docs' tables."""
+
+import argparse
+import contextlib
+import itertools
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from statistics import geometric_mean
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from alternatives import plain
+from measuring import data_file, print_table, train
+from pyts import image as pyts
+from regression_suite import AIR, SUITE
+from timing import BARE, GAFCNN, call, process, simulated, simulated_file, trained, training
+
+import gafcnn
+from gafcnn import transformers
+from gafcnn.data.read import read_table
+
+ALTERNATIVES = Path(__file__).resolve().parent / "alternatives"
+SHAPES = [(320, 40), (10_000, 40), (2_000, 128), (200, 512)]
+STEP_BUDGETS = (5, 10, 20, 30, 50, 80, 120, 200, 300, 500)
+SIDE_BY_SIDE = ["work", "gafcnn", "alternative", "ratio"]
+Rows = Iterator[list[Any]]
+
+
+def encodings() -> Rows:
+    gasf, gadf = (pyts.GramianAngularField(method=it).transform for it in "sd")
+    mtf = pyts.MarkovTransitionField().transform
+    pairs: dict[str, tuple[Any, Callable[[np.ndarray], np.ndarray]]] = {
+        "gasf": (transformers.GramianAngularField(), gasf),
+        "gadf": (transformers.GramianAngularField(method="d"), gadf),
+        "mtf": (transformers.MarkovTransitionField(), mtf),
+        "recurrence": (transformers.RecurrencePlot(), pyts.RecurrencePlot().transform),
+        "rgb": (transformers.RGBGramianAngularField(), lambda x: np.stack([g := gasf(x), gadf(x), 0 * g], 1)),
+        "gaf_mtf": (transformers.GramianMarkovField(), lambda x: np.stack([gasf(x), mtf(x)], 1)),
+    }
+    every_ratio = []
+    for name, (ours, theirs) in pairs.items():
+        cells = []
+        for shape in SHAPES:
+            doubles = np.random.default_rng(0).normal(size=shape).cumsum(1)
+            singles, repeats = doubles.astype(np.float32), 20 if shape[0] * shape[1] < 20_000 else 3
+            ways = [partial(ours.transform, it) for it in (doubles, singles)]
+            ways.append(partial(ours.transform, singles, ours.transform(singles)))
+            reference = call(partial(theirs, doubles), repeats)
+            every_ratio.append([reference / call(way, repeats) for way in ways])
+            cells.append(" / ".join(f"{ratio:.1f}" for ratio in every_ratio[-1]))
+        yield [name, *cells]
+    yield ["geometric mean", " / ".join(f"{geometric_mean(it):.1f}" for it in zip(*every_ratio, strict=True)), "", "", ""]
+
+
+def _for_plain(frame: pd.DataFrame, split: int) -> tuple[np.ndarray, np.ndarray]:
+    """Features and targets, filled, with the training rows' range at [0.1, 0.9]."""
+    filled = frame.interpolate(limit_direction="both")
+    unit = (0.1 + 0.8 * (filled - filled[:split].min()) / (filled[:split].max() - filled[:split].min())).clip(0, 1)
+    task = SUITE["air_quality"]
+    return unit[list(task.features)].to_numpy().T, unit[list(task.targets)].to_numpy().T
+
+
+def throughput() -> Rows:
+    task = SUITE["air_quality"]
+    frame = task.frame()
+    one_band = {"name": "band", "members": 1}
+    theirs = {}
+    for length, steps in ((40, 30), (128, 4)):
+        (_, warm), (_, timed) = itertools.islice(plain.training(*_for_plain(frame, len(frame)), length, steps), 2)
+        theirs[length] = steps * plain.BATCH_SIZE / (timed - warm)
+    for name, model, length in (("default model", "densenet", 40), *(("one band network", one_band, n) for n in theirs)):
+        trainer = {"num_epochs": 2, "steps_per_epoch": 150, "train_batch_size": plain.BATCH_SIZE}
+        keys = {"n_timestamps": length, "baselines": False, "report": False, "verbose": False}
+        run = gafcnn.train(frame, targets=task.targets, model=model, trainer=trainer, **keys)
+        ours = 150 * plain.BATCH_SIZE / pd.read_csv(run.folder / "history.csv").seconds.iloc[-1]
+        rates = (f"{it:,.0f} windows/s" for it in (ours, theirs[length]))
+        yield [f"training, {name}, {length} timestamps; plain", *rates, f"{ours / theirs[length]:.1f}×"]
+
+
+def reaching_plain() -> Rows:
+    """Both train on the first 70% of air_quality, and are scored on the 920 rows that follow."""
+    task, length = SUITE["air_quality"], 40
+    frame = task.frame()
+    split = int(0.7 * len(frame))
+    frame = frame[: split + 23 * length]
+    features, targets = _for_plain(frame, split)
+    known = np.where(frame[list(task.targets)].isna().to_numpy().T, np.nan, targets)
+    progress = []
+    for network, seconds in itertools.islice(plain.training(features[:, :split], targets[:, :split], length, 50), 24):
+        errors = plain.predict(network, features[:, split:], length) - known[:, split:]
+        progress.append((np.mean(np.nanmean(errors**2, 1) ** 0.5 / np.nanstd(known[:, :split], 1)), seconds))
+    best, theirs = min(progress)
+    keys = {"targets": task.targets, "test_size": 1 - split / len(frame), "baselines": False}
+    for steps in STEP_BUDGETS:
+        run, ours = train(frame, trainer={"num_epochs": 1, "steps_per_epoch": steps}, **keys)
+        if (error := run.metrics["test"]["nrmse"]) <= best:
+            break
+    ratio = f"{theirs / ours:.0f}×" if error <= best else "not reached"
+    reached = f"{ours:.2f} s ({steps} steps, {error:.3f})", f"{theirs:.0f} s ({best:.3f})"
+    yield ["default model reaches plain's best nRMSE; plain", *reached, ratio]
+
+
+def reaching_lightgbm() -> Rows:
+    theirs = process(sys.executable, ALTERNATIVES / "darts_fit.py", data_file(AIR), repeats=2)
+    wanted = float(theirs.output.split()[-1])
+    for steps in STEP_BUDGETS:
+        budget = ("trainer.num_epochs=1", f"trainer.steps_per_epoch={steps}")
+        command = (GAFCNN, "train", "dataset=air_quality_sensors", "model=band", *budget, *BARE)
+        folder = Path(process(*command).output.split()[-1])
+        if (error := json.loads((folder / "metrics.json").read_text())["test"]["nrmse"]) <= wanted:
+            break
+    ours = process(*command, repeats=2)
+    ratio = f"{theirs.seconds / ours.seconds:.1f}×" if error <= wanted else "not reached"
+    reached = f"{ours} ({steps} steps, {error:.3f})", f"{theirs} ({wanted:.3f})"
+    yield ["band reaches LightGBM's nRMSE, whole process; darts", *reached, ratio]
+
+
+def _predicting(run: Path, rows: int) -> list[Any]:
+    source = simulated_file(rows, targets=False)
+    return [GAFCNN, "predict", f"run={run}", f"input={source}", "output=predicted.csv"]
+
+
+def prediction() -> Rows:
+    script = (sys.executable, ALTERNATIVES / "lightgbm_script.py")
+    process(*script, "fit", simulated_file(20_000))
+    theirs = process(*script, "predict", simulated_file(1_000_000, targets=False), "theirs.csv", repeats=2)
+    ours = process(*_predicting(trained("band"), 1_000_000), repeats=2)
+    yield ["`predict`, band, 1,000,000 rows; pandas and LightGBM", ours, theirs, f"{theirs.seconds / ours.seconds:.1f}×"]
+    theirs = process(sys.executable, "-c", "import torch", repeats=5)
+    ours = process(*_predicting(trained("band"), 100), repeats=5)
+    yield ["`predict`, 100 rows; `import torch` alone", ours, theirs, f"{ours.seconds / theirs.seconds:.2f} of its time"]
+
+
+def side_by_side() -> Rows:
+    for rows in (throughput, reaching_plain, reaching_lightgbm, prediction):
+        yield from rows()
+
+
+def other_work() -> Rows:
+    yield ["`--help`", process(GAFCNN, "--help", repeats=3)]
+    for model in ("densenet", "band"):
+        yield [f"`train dataset=air_quality model={model}`", process(GAFCNN, "train", "dataset=air_quality", f"model={model}")]
+    for keys in (BARE, ("report=false",), ()):
+        yield [f"`{' '.join(['eval', *keys])}` of that band run", process(GAFCNN, "eval", "run=latest", *keys)]
+    yield ["`predict`, densenet, 100,000 rows", process(*_predicting(trained("densenet"), 100_000))]
+    causal = trained("densenet", "dataset.causal=true")
+    yield ["`predict`, causal densenet, 10,000 rows", process(*_predicting(causal, 10_000))]
+    yield ["`encode`, 100,000 rows of 8 features", process(GAFCNN, "encode", f"input={simulated_file(100_000, targets=False)}")]
+    leaves = data_file("ucr/SwedishLeaf")
+    yield ["`train`, band, SwedishLeaf", process(GAFCNN, "train", "dataset=ucr", f"dataset.path={leaves}", "model=band")]
+    yield ["`predict`, its 625 test series", process(GAFCNN, "predict", "run=latest", f"input={leaves}/SwedishLeaf_TEST.tsv")]
+
+    frame, model = simulated(100_000), gafcnn.load(trained("band", "dataset.causal=true"), "cpu")
+    yield ["`model.predict`, band, a DataFrame of 100,000 rows", f"{call(partial(model.predict, frame)):.2f} s"]
+    stream, arrivals = model.stream(), (frame[row : row + 1] for row in itertools.count(500))
+    stream.update(frame[:500])
+    yield ["`stream.update`, band, one row", f"{1000 * call(lambda: stream.update(next(arrivals)), 50):.1f} ms"]
+    writers: dict[str, Callable[[str], object]] = {
+        "table.csv": partial(frame.to_csv, index=False),
+        "table.csv.gz": partial(frame.to_csv, index=False),
+        "decimal-commas-utf16.csv": partial(frame.to_csv, index=False, sep=";", decimal=",", encoding="utf-16"),
+        "whitespace.txt": partial(frame.drop(columns="time").to_csv, index=False, sep=" "),
+        "table.parquet": frame.to_parquet,
+        "table.xlsx": partial(frame.to_excel, index=False),
+    }
+    for name, write in writers.items():
+        write(name)
+        yield [f"reading 100,000 rows of `{name}`", f"{call(partial(_read_numbers, name), 2):.2f} s"]
+
+
+def _read_numbers(path: str) -> None:
+    table = read_table(path)
+    for name in table.names:
+        if name != "time":
+            table.numbers(name)
+
+
+def growth() -> Rows:
+    for rows in (100_000, 1_000_000, 10_000_000):
+        cost = process(*training(simulated_file(rows), "model=band"))
+        yield [f"{rows:,} rows of 8 features", cost, process(*_predicting(trained("band"), rows))]
+    for name, path, keys in (
+        ("20,000 rows of 200 features", simulated_file(20_000, 200), ()),
+        ("10,000 groups of 20 rows", simulated_file(200_000, groups=10_000), ("dataset.group=unit",)),
+    ):
+        cost = process(*training(path, "model=band", *keys))
+        yield [name, cost, process(GAFCNN, "predict", "run=latest", f"input={path}")]
+
+
+TABLES: dict[str, tuple[Callable[[], Rows], list[str]]] = {
+    "encodings": (encodings, ["encoding", *(f"{samples:,} × {length}" for samples, length in SHAPES)]),
+    "alternatives": (side_by_side, SIDE_BY_SIDE),
+    "other": (other_work, ["work", "cost"]),
+    "growth": (growth, ["table", "`train model=band`", "`predict`"]),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
+    chosen = parser.parse_args().tables
+    os.environ["GAFCNN_DATA"] = str(data_file(AIR).parents[1].resolve())
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        for name in chosen:
+            print_table(name, TABLES[name][1], TABLES[name][0]())
+
+
+if __name__ == "__main__":
+    main()
