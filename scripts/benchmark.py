@@ -55,7 +55,13 @@ def encodings() -> Rows:
             every_ratio.append([reference / call(way, repeats) for way in ways])
             cells.append(" / ".join(f"{ratio:.1f}" for ratio in every_ratio[-1]))
         yield [name, *cells]
-    yield ["geometric mean", " / ".join(f"{geometric_mean(it):.1f}" for it in zip(*every_ratio, strict=True)), "", "", ""]
+    yield [
+        "geometric mean",
+        " / ".join(f"{geometric_mean(it):.1f}" for it in zip(*every_ratio, strict=True)),
+        "",
+        "",
+        "",
+    ]
 
 
 def _for_plain(frame: pd.DataFrame, split: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,7 +80,10 @@ def throughput() -> Rows:
     for length, steps in ((40, 30), (128, 4)):
         (_, warm), (_, timed) = itertools.islice(plain.training(*_for_plain(frame, len(frame)), length, steps), 2)
         theirs[length] = steps * plain.BATCH_SIZE / (timed - warm)
-    for name, model, length in (("default model", "densenet", 40), *(("one band network", one_band, n) for n in theirs)):
+    for name, model, length in (
+        ("default model", "densenet", 40),
+        *(("one band network", one_band, n) for n in theirs),
+    ):
         trainer = {"num_epochs": 2, "steps_per_epoch": 150, "train_batch_size": plain.BATCH_SIZE}
         keys = {"n_timestamps": length, "baselines": False, "report": False, "verbose": False}
         run = gafcnn.train(frame, targets=task.targets, model=model, trainer=trainer, **keys)
@@ -131,10 +140,20 @@ def prediction() -> Rows:
     process(*script, "fit", simulated_file(20_000))
     theirs = process(*script, "predict", simulated_file(1_000_000, targets=False), "theirs.csv", repeats=2)
     ours = process(*_predicting(trained("band"), 1_000_000), repeats=2)
-    yield ["`predict`, band, 1,000,000 rows; pandas and LightGBM", ours, theirs, f"{theirs.seconds / ours.seconds:.1f}×"]
+    yield [
+        "`predict`, band, 1,000,000 rows; pandas and LightGBM",
+        ours,
+        theirs,
+        f"{theirs.seconds / ours.seconds:.1f}×",
+    ]
     theirs = process(sys.executable, "-c", "import torch", repeats=5)
     ours = process(*_predicting(trained("band"), 100), repeats=5)
-    yield ["`predict`, 100 rows; `import torch` alone", ours, theirs, f"{ours.seconds / theirs.seconds:.2f} of its time"]
+    yield [
+        "`predict`, 100 rows; `import torch` alone",
+        ours,
+        theirs,
+        f"{ours.seconds / theirs.seconds:.2f} of its time",
+    ]
 
 
 def side_by_side() -> Rows:
@@ -145,16 +164,28 @@ def side_by_side() -> Rows:
 def other_work() -> Rows:
     yield ["`--help`", process(GAFCNN, "--help", repeats=3)]
     for model in ("densenet", "band"):
-        yield [f"`train dataset=air_quality model={model}`", process(GAFCNN, "train", "dataset=air_quality", f"model={model}")]
+        yield [
+            f"`train dataset=air_quality model={model}`",
+            process(GAFCNN, "train", "dataset=air_quality", f"model={model}"),
+        ]
     for keys in (BARE, ("report=false",), ()):
         yield [f"`{' '.join(['eval', *keys])}` of that band run", process(GAFCNN, "eval", "run=latest", *keys)]
     yield ["`predict`, densenet, 100,000 rows", process(*_predicting(trained("densenet"), 100_000))]
     causal = trained("densenet", "dataset.causal=true")
     yield ["`predict`, causal densenet, 10,000 rows", process(*_predicting(causal, 10_000))]
-    yield ["`encode`, 100,000 rows of 8 features", process(GAFCNN, "encode", f"input={simulated_file(100_000, targets=False)}")]
+    yield [
+        "`encode`, 100,000 rows of 8 features",
+        process(GAFCNN, "encode", f"input={simulated_file(100_000, targets=False)}"),
+    ]
     leaves = data_file("ucr/SwedishLeaf")
-    yield ["`train`, band, SwedishLeaf", process(GAFCNN, "train", "dataset=ucr", f"dataset.path={leaves}", "model=band")]
-    yield ["`predict`, its 625 test series", process(GAFCNN, "predict", "run=latest", f"input={leaves}/SwedishLeaf_TEST.tsv")]
+    yield [
+        "`train`, band, SwedishLeaf",
+        process(GAFCNN, "train", "dataset=ucr", f"dataset.path={leaves}", "model=band"),
+    ]
+    yield [
+        "`predict`, its 625 test series",
+        process(GAFCNN, "predict", "run=latest", f"input={leaves}/SwedishLeaf_TEST.tsv"),
+    ]
 
     frame, model = simulated(100_000), gafcnn.load(trained("band", "dataset.causal=true"), "cpu")
     yield ["`model.predict`, band, a DataFrame of 100,000 rows", f"{call(partial(model.predict, frame)):.2f} s"]

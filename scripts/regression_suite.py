@@ -129,8 +129,16 @@ def main() -> None:
     rows += [
         ["**suite score**", *blank, *(f"**{geometric_mean(ratios[it]):.3f}**" for it in models)],
         ["worst ratio", *blank, *(max(ratios[it]) for it in models)],
-        ["90% interval's coverage", *blank, *(f"{mean(figure(n, it, 'coverage') for n in SUITE):.0%}" for it in models)],
-        ["longest run, one thread", *blank, *(f"{max(figure(n, it, 'seconds') for n in SUITE):.0f} s" for it in models)],
+        [
+            "90% interval's coverage",
+            *blank,
+            *(f"{mean(figure(n, it, 'coverage') for n in SUITE):.0%}" for it in models),
+        ],
+        [
+            "longest run, one thread",
+            *blank,
+            *(f"{max(figure(n, it, 'seconds') for n in SUITE):.0f} s" for it in models),
+        ],
     ]
     print_table("Test nRMSE", ["task", *BASELINES, *models], rows)
     sparse = [[it, figure("redd", it, "f1"), f"{figure('redd', it, 'power'):.0%}"] for it in methods["redd"]]

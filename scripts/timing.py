@@ -38,7 +38,9 @@ def process(*command: Any, repeats: int = 1) -> Cost:
     for _ in range(repeats):
         printed = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)], text=True)
         *output, seconds, peak = printed.rsplit(maxsplit=2)
-        costs.append(Cost(float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e6 / 1024), "".join(output)))
+        costs.append(
+            Cost(float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e6 / 1024), "".join(output))
+        )
     return min(costs)
 
 

@@ -1,5 +1,7 @@
 """Causal prediction, forecasts and streams."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,9 @@ def gappy(rows=260):
 
 
 @pytest.mark.parametrize(
-    "keys", [{"model": "band"}, {"model": "band", "transform": "gaf_mtf"}, {"model": "densenet"}, {"model": "original"}], ids=str
+    "keys",
+    [{"model": "band"}, {"model": "band", "transform": "gaf_mtf"}, {"model": "densenet"}, {"model": "original"}],
+    ids=str,
 )
 def test_later_rows_change_no_earlier_prediction(keys):
     run, frame = train(plant(), causal=True, steps=6, n_timestamps=24, **keys), gappy(160).drop(index=[99, 100])
@@ -39,7 +43,9 @@ def test_a_model_that_is_not_causal_does_look_ahead_and_will_not_stream():
 
 def test_causal_baselines_see_no_later_row():
     frame = plant(600).assign(y=lambda it: it.b.shift(-1))
-    free, causal = (train(frame, causal=it, baselines=True).metrics["baselines"]["ridge on lags"] for it in (False, True))
+    free, causal = (
+        train(frame, causal=it, baselines=True).metrics["baselines"]["ridge on lags"] for it in (False, True)
+    )
     assert free["nrmse"] < 0.05 and causal["nrmse"] > 0.8
 
 
@@ -64,7 +70,9 @@ def test_monthly_forecasts_follow_the_calendar(frequency):
     assert train(frame, horizon=2).model.predict(frame).time.tolist() == months[2:].tolist()
 
 
-@pytest.mark.parametrize("keys", [{"model": "band"}, {"model": "densenet", "n_timestamps": 16}, {"horizon": 2, "time": []}], ids=str)
+@pytest.mark.parametrize(
+    "keys", [{"model": "band"}, {"model": "densenet", "n_timestamps": 16}, {"horizon": 2, "time": []}], ids=str
+)
 def test_a_stream_matches_batch_prediction(keys):
     def site(frame, name):
         return frame.assign(site=name, mode=np.where(frame.index % 3, "x", "y"))
@@ -75,7 +83,7 @@ def test_a_stream_matches_batch_prediction(keys):
     frame = pd.concat([site(silent, "p"), site(gappy(420).drop(index=[*range(150, 155), *range(200, 260)]), "q")])
     frame = frame.sort_values("time", kind="stable").reset_index(drop=True)
     stream, edges = model.stream(), [0, 1, 2, 3, 50, 51, *range(90, 700, 61), 701, 702, len(frame)]
-    live = pd.concat(stream.update(frame[start:stop]) for start, stop in zip(edges, edges[1:], strict=False))
+    live = pd.concat(stream.update(frame[start:stop]) for start, stop in itertools.pairwise(edges))
     pd.testing.assert_frame_equal(live, model.predict(frame), rtol=1e-5, check_dtype=False)
     assert len(stream._kept["a"]) < 300
 

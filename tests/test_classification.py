@@ -10,7 +10,10 @@ import gafcnn
 
 
 def as_table(series, labels):
-    frames = [pd.DataFrame({"id": f"s{at}", "x": x, "kind": label}) for at, (x, label) in enumerate(zip(series, labels, strict=True))]
+    frames = [
+        pd.DataFrame({"id": f"s{at}", "x": x, "kind": label})
+        for at, (x, label) in enumerate(zip(series, labels, strict=True))
+    ]
     return pd.concat(frames, ignore_index=True)
 
 
@@ -25,7 +28,11 @@ def write_archive(path, series, labels):
     Path(path).parent.mkdir(exist_ok=True)
     cells = [[f"{value:.4f}" if at != 3 else "NaN" for at, value in enumerate(x)] for x in series]
     if path.endswith(".ts"):
-        lines = ["@classLabel true slow =fast", "@data", *(f"{','.join(x)}:{','.join(x[::-1])}:{y}" for x, y in zip(cells, labels, strict=True))]
+        lines = [
+            "@classLabel true slow =fast",
+            "@data",
+            *(f"{','.join(x)}:{','.join(x[::-1])}:{y}" for x, y in zip(cells, labels, strict=True)),
+        ]
     else:
         lines = ["\t".join([y, *x]) for x, y in zip(cells, labels, strict=True)]
     Path(path).write_text("\n".join(lines))
@@ -38,7 +45,9 @@ def test_only_rgb_tells_mirror_images_apart(model):
     frame = as_table([*rising[:75], *-rising[75:]], ["up"] * 75 + ["down"] * 75)
     frame["x"] = frame.x.clip(-1, 1)
     keys = {"label": "kind", "group": "id", "test_size": 0.6, "steps": 30, "model": {"name": model, "inputs": "fields"}}
-    gasf, rgb = (train(frame, transform={"name": it, "value_range": [-1, 1]}, **keys).metrics["test"] for it in ("gasf", "rgb"))
+    gasf, rgb = (
+        train(frame, transform={"name": it, "value_range": [-1, 1]}, **keys).metrics["test"] for it in ("gasf", "rgb")
+    )
     assert 0.3 < gasf["accuracy"] < 0.7 and rgb["accuracy"] > 0.95
 
 

@@ -36,7 +36,10 @@ def test_train_eval_and_predict_as_real_processes():
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], ["torch", "numpy", "hydra"]), (["predict", "run=run", "input=data.csv"], ["pandas", "sklearn", "hydra", "matplotlib", "sympy"])],
+    [
+        (["--help"], ["torch", "numpy", "hydra"]),
+        (["predict", "run=run", "input=data.csv"], ["pandas", "sklearn", "hydra", "matplotlib", "sympy"]),
+    ],
 )
 def test_a_command_imports_only_what_it_uses(cli, arguments, unwanted):
     cli(*on_csv(plant(), "hydra.run.dir=run"))
@@ -144,7 +147,9 @@ def test_eval_refuses_changed_training_data_but_scores_it_as_input(cli):
     assert "No baselines" in cli("eval", "run=latest", "input=data.csv", "report=false")
 
 
-@pytest.mark.parametrize("name", ["CO(GT)", "NO", "2024", "1e3", "null", "Temperature (°C)", "a=b#c&d", "it's", "${x}", "T [K]", "x\\"])
+@pytest.mark.parametrize(
+    "name", ["CO(GT)", "NO", "2024", "1e3", "null", "Temperature (°C)", "a=b#c&d", "it's", "${x}", "T [K]", "x\\"]
+)
 def test_column_names_need_only_the_shells_quoting(name):
     dataset = compose(["dataset=csv", f"dataset.targets=[{name}, other]", f"dataset.group={name} "]).dataset
     assert dataset.targets == (name, "other") and dataset.group == f"{name} "
@@ -158,7 +163,15 @@ def test_the_next_export_may_be_saved_differently(cli):
     frame = plant()
     frame.loc[5, "a"] = -999
     frame.to_csv("data.csv", sep=";", decimal=",", index=False)
-    cli("train", "dataset=csv", "dataset.path=data.csv", "dataset.targets=Y", "dataset.na_values=[-999]", "dataset.decimal=comma", *BRIEF)
+    cli(
+        "train",
+        "dataset=csv",
+        "dataset.path=data.csv",
+        "dataset.targets=Y",
+        "dataset.na_values=[-999]",
+        "dataset.decimal=comma",
+        *BRIEF,
+    )
     other = frame[["b", "time", "a"]].rename(columns={"a": " A ", "time": "Stamp"}).assign(extra="junk")
     other.to_csv("next.txt", sep="\t", encoding="utf-16", index=False)
     cli("predict", "run=latest", "input=data.csv", "output=one.csv")

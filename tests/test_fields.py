@@ -80,7 +80,9 @@ def test_band_and_chosen_pixels_equal_the_square_field(name):
     encoding, lags = Encoding.named(name, "level"), (0, 1, -1, 4, -8)
     columns = Columns(torch.stack([torch.arange(20), torch.arange(20).roll(7)]))
     squares = encoding.images(x).unbind(-3)
-    for square, band, chosen in zip(squares, encoding.entries(x, Band(lags)), encoding.entries(x, columns), strict=True):
+    for square, band, chosen in zip(
+        squares, encoding.entries(x, Band(lags)), encoding.entries(x, columns), strict=True
+    ):
         torch.testing.assert_close(chosen, columns.of_image(square))
         for index, lag in enumerate(lags):
             torch.testing.assert_close(band[..., index, max(-lag, 0) : 20 - max(lag, 0)], square.diagonal(lag, -2, -1))

@@ -34,7 +34,9 @@ def test_ensemble_convolution_equals_torchs(groups):
     conv, x = Conv(2, 4, 6, offsets, groups).double(), torch.randn(2, 4, 5, 5, 3).double().requires_grad_()
     taps = conv.weight.view(2 * groups, 9, 6 // groups, 4 // groups)[:, [1, 2, 3, 4, 0, 5, 6, 7, 8]]
     kernel = taps.permute(0, 2, 3, 1).reshape(12, 4 // groups, 3, 3)
-    expected = functional.conv2d(x.flatten(0, 1).movedim(-1, 0), kernel, conv.bias.flatten(), padding=1, groups=2 * groups)
+    expected = functional.conv2d(
+        x.flatten(0, 1).movedim(-1, 0), kernel, conv.bias.flatten(), padding=1, groups=2 * groups
+    )
     expected, ours = expected.movedim(0, -1).unflatten(0, (2, 6)), conv(x)
     torch.testing.assert_close(ours, expected)
     wrt = (x, conv.weight, conv.bias)
@@ -104,7 +106,9 @@ def test_mixed_precision_keeps_the_fields_in_float32(model, monkeypatch):
         assert output.dtype == torch.float32 and output.isfinite().all()
 
 
-@pytest.mark.parametrize("path", [it for group in GROUPS for it in sorted((ROOT / "conf" / group).glob("*.yaml"))], ids=str)
+@pytest.mark.parametrize(
+    "path", [it for group in GROUPS for it in sorted((ROOT / "conf" / group).glob("*.yaml"))], ids=str
+)
 def test_every_yaml_builds(path):
     group = path.parent.name
     settings = compose([f"{group}={path.stem}", *(["dataset.targets=[y]"] if path.stem == "csv" else [])])

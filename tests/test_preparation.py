@@ -87,7 +87,9 @@ def test_windows_stay_inside_groups_and_segments(model):
 
 
 def test_default_features_are_the_usable_columns():
-    frame = plant().assign(number=range(400), same=1.0, note=[f"n{it}" for it in range(400)], shift=["day", "night"] * 200)
+    frame = plant().assign(
+        number=range(400), same=1.0, note=[f"n{it}" for it in range(400)], shift=["day", "night"] * 200
+    )
     frame["late"] = frame.a.where(frame.index >= 320)
     assert train(frame, drop=["B"]).model.spec.features.columns == ["a", "shift"]
 

@@ -56,7 +56,9 @@ def test_a_member_learns_nothing_from_its_validation_block():
         model = train(data, steps=60).model
         series, flags = model.series_of(model.open(data, gafcnn.config.NewFile()))
         rows = np.arange(242, 269)
-        errors.append([np.abs(model.estimate(series, flags, rows, member=it).value - data.y[rows].values).mean() for it in (0, 1)])
+        errors.append(
+            [np.abs(model.estimate(series, flags, rows, member=it).value - data.y[rows].values).mean() for it in (0, 1)]
+        )
     assert errors[1][0] > 1.3 * errors[1][1] > errors[0][1]
 
 
@@ -75,12 +77,16 @@ def test_a_moved_checkpoint_predicts_what_the_run_reported(model):
     shutil.rmtree(run.folder)
     loaded = gafcnn.load("alone.safetensors")
     for size in (1, 3, 500):
-        settings = loaded.settings.model_copy(update={"trainer": loaded.settings.trainer.model_copy(update={"val_batch_size": size})})
+        settings = loaded.settings.model_copy(
+            update={"trainer": loaded.settings.trainer.model_copy(update={"val_batch_size": size})}
+        )
         resized = type(loaded)(loaded.spec.model_copy(update={"settings": settings}), loaded.network)
         np.testing.assert_allclose(resized.predict(frame[["b", "a"]]).y[320:], reported.y_pred, rtol=1e-5)
     scores = run.metrics["test"]["targets"]["y"]
     assert scores["rows"] == frame.y[320:].count() == reported.y_true.count()
-    assert scores["nrmse"] == pytest.approx(((reported.y_pred - reported.y_true) ** 2).mean() ** 0.5 / frame.y[:320].std(ddof=0))
+    assert scores["nrmse"] == pytest.approx(
+        ((reported.y_pred - reported.y_true) ** 2).mean() ** 0.5 / frame.y[:320].std(ddof=0)
+    )
 
 
 @pytest.mark.parametrize("model", [*FORMS, "original"])
@@ -154,7 +160,9 @@ def test_intervals_cover_and_widen_with_the_error():
     x = rng.uniform(1, 10, 5000)
     run = train(pd.DataFrame({"x": x, "y": x + 0.05 * x * rng.normal(size=5000)}), steps=20)
     assert 0.86 < run.metrics["test"]["coverage"] < 0.94
-    wide, narrow = (run.model.predict(pd.DataFrame({"x": x}), coverage=it).eval("y_upper - y_lower") for it in (0.9, 0.5))
+    wide, narrow = (
+        run.model.predict(pd.DataFrame({"x": x}), coverage=it).eval("y_upper - y_lower") for it in (0.9, 0.5)
+    )
     assert wide[x > 9].mean() > 3 * wide[x < 2].mean() and (narrow < 0.6 * wide).all()
 
 

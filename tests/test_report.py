@@ -12,7 +12,14 @@ from gafcnn.results.tables import verdict
 def test_the_report_is_one_file_with_every_figure(model):
     run = train(plant(), model=model, report=True, baselines=True)
     page = (run.folder / "report.html").read_text(encoding="utf-8")
-    assert {it.stem for it in (run.folder / "figures").iterdir()} == {"predictions", "scatter", "drift", "importance", "fields", "learning"}
+    assert {it.stem for it in (run.folder / "figures").iterdir()} == {
+        "predictions",
+        "scatter",
+        "drift",
+        "importance",
+        "fields",
+        "learning",
+    }
     assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 6
     assert f"Test nRMSE is {run.metrics['test']['nrmse']:.3f}" in page and "boosting on lags" in page
 
@@ -36,7 +43,9 @@ def test_a_winning_baseline_is_named(capsys):
     assert re.search("A baseline wins: (ridge|boosting) on lags", capsys.readouterr().out)
 
 
-@pytest.mark.parametrize(("ours", "words"), [(0.9, "beats the best baseline, b"), (0.8, "about level"), (0.7, "A baseline wins: b")])
+@pytest.mark.parametrize(
+    ("ours", "words"), [(0.9, "beats the best baseline, b"), (0.8, "about level"), (0.7, "A baseline wins: b")]
+)
 def test_verdicts(ours, words):
     comparison = {"gafcnn": {"accuracy": ours}, "a": {"accuracy": 0.5}, "b": {"accuracy": 0.8}}
     assert words in verdict(Outcome(subset="test", scores=comparison["gafcnn"], columns={}, comparison=comparison))

@@ -21,7 +21,9 @@ LONGER = ["trainer.num_epochs=12", "trainer.steps_per_epoch=4"]
 def test_a_stopped_run_resumes_to_the_same_weights(cli, stop):
     arguments = on_csv(plant(), *LONGER)
     cli(*arguments, "hydra.run.dir=whole")
-    with subprocess.Popen([*COMMAND, *arguments, "hydra.run.dir=broken"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(
+        [*COMMAND, *arguments, "hydra.run.dir=broken"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    ) as process:
         while not Path("broken/resume.safetensors").exists() and process.poll() is None:
             time.sleep(0.005)
         process.send_signal(stop)
@@ -83,7 +85,14 @@ def test_a_full_disk_costs_only_the_last_epoch(cli, monkeypatch):
 
 
 def test_two_processes_share_one_run():
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+    ]
     arguments = on_csv(plant(1200), "trainer.num_epochs=2", "trainer.steps_per_epoch=50", "trainer.device=cpu")
     result = shell("-m", "gafcnn", *arguments, command=torchrun, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"})
     assert result.returncode == 0, result.stderr

@@ -31,7 +31,9 @@ def test_a_sweep_ranks_its_jobs_by_validation_score(cli):
 
 
 def test_a_failed_job_does_not_lose_the_others(cli):
-    arguments = on_csv(plant(), "-m", "dataset.features=[nope],[a]", "trainer.learning_rate=-1,0.01", "hydra.sweep.dir=sweep")
+    arguments = on_csv(
+        plant(), "-m", "dataset.features=[nope],[a]", "trainer.learning_rate=-1,0.01", "hydra.sweep.dir=sweep"
+    )
     assert "3 of the jobs failed" in cli(*arguments, fails=True)
     assert pd.read_csv("sweep/comparison.csv").best_run.tolist() == ["sweep/3"]
 
@@ -52,6 +54,8 @@ def test_the_optuna_example_minimises_the_validation_score():
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_parallel_jobs_share_the_cores(launcher):
     unlimited = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    result = shell(*on_csv(plant(), "-m", "seed=0,1", f"hydra/launcher={launcher}", "hydra.sweep.dir=sweep"), env=unlimited)
+    result = shell(
+        *on_csv(plant(), "-m", "seed=0,1", f"hydra/launcher={launcher}", "hydra.sweep.dir=sweep"), env=unlimited
+    )
     assert result.returncode == 0, result.stderr
     assert [it["threads"] for it in metrics_in("sweep")] == [1, 1] and Path("sweep/comparison.csv").exists()

@@ -51,9 +51,9 @@ class Recording:
             time = next((named for named in spellings if all(map(table.has, named))), None)
             group = group if group is not None and table.has(group) else None
         time = find_time_columns(table) if time is None else time
-        times = parse_time(table, time, dataset.dayfirst, trained and trained.dayfirst) if time else None
+        times = parse_time(table, time, dataset.dayfirst, trained.dayfirst if trained else None) if time else None
         group = None if group is None else table.find(group)
-        timeline = build_timeline(table, times, group, step=trained and trained.step, max_gap=dataset.max_gap)
+        timeline = build_timeline(table, times, group, step=trained.step if trained else None, max_gap=dataset.max_gap)
         axis = Axis(
             time=tuple(map(table.find, time)),
             group=group,
@@ -93,7 +93,7 @@ class Recording:
 
     def digest(self, columns: Iterable[str], rows: Rows) -> str:
         """A fingerprint of these columns' values, whatever format or order their file had."""
-        digest = hashlib.sha256(rows.bounds.astype(np.int64))
+        digest = hashlib.sha256(rows.bounds.astype(np.int64).tobytes())
         for column in columns:
             if self.table.is_text(column):
                 codes, labels = self.table.categories(column)

@@ -1,7 +1,5 @@
 """The square and band encoders with a class head."""
 
-import os
-
 import torch
 from torch import Tensor, nn
 
@@ -13,9 +11,8 @@ from gafcnn.models.layers import Conv, mixed_precision
 from gafcnn.models.stems import SquareStem
 from gafcnn.models.trunk import Encoder
 
-X = eval(f"dict({os.environ.get('X', '')})")
 _GAIN = 2.0
-_MAX_CELLS = X.get("cells", 12)  # along each side of the square network's first stage
+_MAX_CELLS = 12  # along each side of the square network's first stage
 _QUARTERS = 4
 _SHAPE_CHANNELS = 5
 
@@ -42,7 +39,7 @@ class ClassNetwork(nn.Module):
         self.detail: nn.Module | None = None
         n_detail = 0
         if model.form == "band":
-            self.geometry = BandGeometry(self.members, _GAIN, X.get("dil", [1, 3]), pools=True)
+            self.geometry = BandGeometry(self.members, _GAIN, [2, 5], pools=True)
             n_channels = self.inputs.n_band_channels + n_extra
             self.stem = self.geometry.pointwise(n_channels, model.encode_channels[0])
         else:
@@ -116,8 +113,6 @@ class ClassNetwork(nn.Module):
             (*_, x), computed = self.encoder(x)
             for layer in self.neck:
                 x = layer(x).relu()
-        if X.get("diag") and is_square:
-            return [*details, *(x.diagonal(dim1=2, dim2=3) for x in computed), x.flatten(2, 3).mT]
         return [*details, *(x.flatten(2, 3).mT if is_square else x for x in (*computed, x))]
 
     def _shape(self, samples: Tensor) -> Tensor:

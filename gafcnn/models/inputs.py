@@ -8,10 +8,7 @@ from torch import Tensor, nn
 from gafcnn.config import Settings
 from gafcnn.fields import Band, Encoding, MarkovChain, Pairing, level
 
-import os
-X = eval(f"dict({os.environ.get('X', '')})")
-QB, VB = X.get("qb", 0), X.get("vb", 0)
-LAGS = X.get("lags", (1, 2, 4, 8))
+LAGS = (1, 2, 4, 8)
 _QUANTILE_STEPS = 1024
 _HEADROOM = 0.05  # of the value range, at each end: the angle's slope is infinite at ±1
 
@@ -35,7 +32,7 @@ class Standardise(nn.Module):
         if not self._is_fitted:
             std, mean = torch.std_mean(x.flatten(1), 1, correction=0)
             # The floor keeps a channel that barely moved in the sample from being blown up later.
-            self.mean, self.gain, self._is_fitted = mean, 1 / (std + X.get("floor", 0.003)), True
+            self.mean, self.gain, self._is_fitted = mean, 1 / (std + 0.003), True
         shape = (-1, *[1] * (x.dim() - 1))
         return torch.addcmul((-self.mean * self.gain).view(shape), x, self.gain.view(shape))
 
@@ -61,7 +58,7 @@ class Inputs(nn.Module):
         self.uses_fields, self.uses_series = settings.model.inputs != "series", settings.model.inputs != "fields"
         drawn = sum(channel != "zero" for channel in self.encoding.channels)
         self.n_field_channels = self.uses_fields * (drawn * n_fielded + (not self.uses_series) * (n_series - n_fielded))
-        self.n_series_channels = self.uses_series * (n_series + n_fielded * (1 + QB + VB + len(self.lags)))
+        self.n_series_channels = self.uses_series * (n_series + n_fielded * (1 + len(self.lags)))
         self.has_chain = shared_chain and "mtf" in self.encoding.channels
         n_bins = self.encoding.n_bins if self.has_chain else 1
         self.register_buffer("quantiles", torch.zeros(n_fielded, _QUANTILE_STEPS + 2))
@@ -94,11 +91,7 @@ class Inputs(nn.Module):
         below = position.long()
         quantile = self.quantiles.gather(1, below).lerp(self.quantiles[:, 1:].gather(1, below), position.frac())
         changes = Band(self.lags).at_j(values).movedim(-2, 0) - values
-        extra = []
-        for count, of in ((QB, quantile.view_as(values)), (VB, values)):
-            if count:
-                extra.append((of * count - torch.arange(count).view(-1, 1, 1, 1)).clamp_(0, 1).flatten(0, 1))
-        return torch.cat([windows, quantile.view_as(values), changes.flatten(0, 1), *extra])
+        return torch.cat([windows, quantile.view_as(values), changes.flatten(0, 1)])
 
     @property
     def n_band_channels(self) -> int:

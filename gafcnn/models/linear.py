@@ -13,10 +13,8 @@ _MAX_COLUMNS = 600
 _MAX_CELLS = 12_000_000
 _FIRST_LAGS = (0, 1, 2, 4, 8, 16, 3, 6, 12, 24)
 _PENALTIES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 3e-2, 1e-1, 3e-1, 1.0, 10.0)
-import os
-X = eval(f"dict({os.environ.get('X', '')})")
-_TOLERANCE = X.get("tol", 1.15)  # of the best held-out squared error: a stronger penalty that comes this close suits drift better
-_GOOD_FIT, _POOR_FIT = X.get("fit", (0.05, 0.15))  # shares of a target's variance that the line leaves unexplained
+_TOLERANCE = 1.15  # of the best held-out error: a stronger penalty that comes this close suits drift better
+_GOOD_FIT, _POOR_FIT = (0.05, 0.15)  # shares of a target's variance that the line leaves unexplained
 
 
 class LinearPath(nn.Module):

@@ -1,6 +1,5 @@
 """The square and band networks for regression: windows of features in, entries of the targets' fields out."""
 
-import os
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,9 +16,9 @@ from gafcnn.models.linear import LinearPath
 from gafcnn.models.stems import SquareStem
 from gafcnn.models.trunk import Decoder, Encoder
 
-X = eval(f"dict({os.environ.get('X', '')})")
-_INPUT_NOISE = X.get("noise", 0.15)
+_INPUT_NOISE = 0.15
 _PATCH = 4
+_GAIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -79,6 +78,7 @@ class FieldRegressor(nn.Module):
 class CorrectedLinear(FieldRegressor):
     """The output is the field of the linear path's series, plus the encoder-decoder's correction."""
 
+    centre: Tensor
     spread: Tensor
 
     def __init__(self, settings: Settings, n_series: int, n_fielded: int, n_targets: int, shared_chain: bool) -> None:
@@ -139,10 +139,8 @@ class BandRegressor(CorrectedLinear):
         # A tap that reaches much further would mostly read a training window's padding.
         widest = max(self.window // (8 if self.causal else 4), 1)
         dilations = [2**power for power in range(widest.bit_length())]
-        self.geometry = BandGeometry(self.members, X.get("gain", 2.0), dilations, pools=False, causal=self.causal)
+        self.geometry = BandGeometry(self.members, _GAIN, dilations, pools=False, causal=self.causal)
         self.standardise = Standardise(self.inputs.n_band_channels)
-        if X.get("age"):
-            self.ager = Conv(self.members, 1, model.encode_channels[0], gain=0)
         self.stem = self.geometry.pointwise(self.inputs.n_band_channels, model.encode_channels[0])
         self.encoder = Encoder(self.geometry, model)
         self.decoder = Decoder(self.geometry, self.encoder.widths, model.decode_channels)
@@ -167,20 +165,18 @@ class BandRegressor(CorrectedLinear):
         channels = self.channels(windows)
         with mixed_precision(self, channels):
             x = self.stem(channels.unsqueeze(0))
-            if X.get("age") and self.training:
-                x = x + self.ager(X["age"] * X["_age"].view(1, 1, -1, 1))
             return self.decoder(self.encoder(x)[0]).unsqueeze(-2)
 
 
 class SquareRegressor(CorrectedLinear):
     """Image to image. The full-resolution layers are 1×1, so only the pixels that are asked for are computed."""
 
-    off_diagonals = X.get("off", 1)
-    image_weight = X.get("iw", 0.1)
+    off_diagonals = 1
+    image_weight = 0.1
 
     def __init__(self, settings: Settings, n_series: int, n_fielded: int, n_targets: int) -> None:
         super().__init__(settings, n_series, n_fielded, n_targets, shared_chain=False)
-        model, geometry = settings.model, SquareGeometry(self.members, X.get("gain", 2.0))
+        model, geometry = settings.model, SquareGeometry(self.members, _GAIN)
         *coarse, width = model.decode_channels
         self.stem = SquareStem(geometry, self.inputs, self.inputs.n_series_channels, _PATCH, model.encode_channels[0])
         self.standardise = Standardise(self.inputs.n_series_channels)

@@ -32,7 +32,8 @@ class Intervals(Frozen):
         bins = np.split(usual, cuts[1:])
         # The (n + 1) / n makes a quantile of few errors cover new ones as often as it claims.
         widths = [np.quantile(errors[it], np.minimum(_COVERAGES * (1 + 1 / len(it)), 1)).tolist() for it in bins]
-        fitted = cls(levels=[np.median(predicted[it]) for it in bins], half_widths=widths, filled_factor=1)
+        levels = tuple(np.median(predicted[it]) for it in bins)
+        fitted = cls(levels=levels, half_widths=tuple(widths), filled_factor=1)
         if not apart.any():
             return fitted
         ratios = errors[apart] / (fitted.half_width(predicted[apart], 0.9, False) + 1e-9)

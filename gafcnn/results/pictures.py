@@ -11,7 +11,7 @@ _SMALLEST_SIDE = 256
 
 
 def colours(image: np.ndarray, channels: tuple[str, ...]) -> np.ndarray:
-    """(channels, N, N) to (N, N, 3) in [0, 1]. Three channels are red, green and blue; one goes through a colour map."""
+    """(channels, N, N) to (N, N, 3) in [0, 1]. Three channels are red, green and blue; one gets a colour map."""
     from matplotlib import colormaps
 
     unit = np.stack(

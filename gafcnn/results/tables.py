@@ -58,7 +58,8 @@ def verdict(outcome: Outcome) -> str:
     figures = f"{number(ours)} against {number(scores[rival])}"
     lead = scores[rival] - ours if is_regression else ours - scores[rival]
     if lead < 0:
-        return f"{opening} A baseline wins: {rival} does better than the network ({number(scores[rival])} against {number(ours)})."
+        figures = f"{number(scores[rival])} against {number(ours)}"
+        return f"{opening} A baseline wins: {rival} does better than the network ({figures})."
     if lead <= (0.02 * scores[rival] if is_regression else 0):
         return f"{opening} The network is about level with the best baseline, {rival} ({figures})."
     return f"{opening} The network beats the best baseline, {rival} ({figures})."

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gafcnn.models.classifier import ClassNetwork, X
+from gafcnn.models.classifier import ClassNetwork
 from gafcnn.models.inputs import fit_inputs
 
 _SMOOTHING = 0.1
-_WARP = X.get("warp", 0.02)  # of the length
+_WARP = 0.02  # of the length
 _GAIN_NOISE = 0.1
 _RIDGE_SAMPLES = 2000
 _VALIDATION_SAMPLES = 2000
@@ -39,7 +39,7 @@ class ClassificationTask:
         fit_inputs(network, network.channels, samples[:, _at_most(everything, 8 * batch_size)])
 
     def default_steps_per_epoch(self) -> int:
-        return min(max(round(X.get("st", 3.5) * math.sqrt(len(self.labels))), 20), 300)
+        return min(max(round(3.5 * math.sqrt(len(self.labels))), 20), 300)
 
     def batches(self, steps: int, batch_size: int) -> Iterator[tuple[Tensor, ...]]:
         (_, count, length), device = self.samples.shape, self.samples.device

@@ -14,12 +14,12 @@ from gafcnn.data.split import validation_blocks
 from gafcnn.data.windows import Series, take
 from gafcnn.fields import Columns
 from gafcnn.models.inputs import fit_inputs
-from gafcnn.models.regressors import CorrectedLinear, FieldRegressor, X
+from gafcnn.models.regressors import CorrectedLinear, FieldRegressor
 from gafcnn.tasks.stitching import predict_rows
 
-_HUBER_DELTA = X.get("hub", 2.0)  # in standard deviations
-_RECENCY = X.get("rec", 1.0)  # the latest rows are drawn e to this power times as often as the earliest
-_RARE_SHARE = X.get("rare", 0.25)  # of the windows are drawn where the targets are far from their mean
+_HUBER_DELTA = 2.0  # in standard deviations
+_RECENCY = 1.0  # the latest rows are drawn e to this power times as often as the earliest
+_RARE_SHARE = 0.25  # of the windows are drawn where the targets are far from their mean
 _RUN = 128  # validation rows are thinned in runs of this many
 _VALIDATION_ROWS = 8192
 _VALIDATION_WINDOWS = 1024
@@ -56,7 +56,7 @@ class RegressionTask:
         self._fit_statistics(own)
 
     def default_steps_per_epoch(self) -> int:
-        return min(max(round(X.get("st", 0.6) * math.sqrt(len(self.labelled))), 10), 300)
+        return min(max(round(0.6 * math.sqrt(len(self.labelled))), 10), 300)
 
     def batches(self, steps: int, batch_size: int) -> Iterator[tuple[Tensor, ...]]:
         network, device = self.network, self.labels.device
@@ -74,7 +74,6 @@ class RegressionTask:
             wraps = torch.randperm(length - 1, device=device)[: network.off_diagonals] + 1
             columns = (time + functional.pad(wraps, (1, 0)).unsqueeze(1)) % length
             rows, inside = self.series.rows_at(anchors, time - before)
-            X["_age"] = (anchors / len(self.series) - X.get("at", 0.9))
             labels = take(self.labels, rows)
             usable = (~take(self.held_out, rows) & inside).unsqueeze(1) & ~labels.isnan()
             weights = usable * self.row_weights[rows]
@@ -125,7 +124,7 @@ class RegressionTask:
         half = self.network.window // 2
         for _ in range(2):
             nearby = functional.avg_pool1d(nearby, 2 * half + 1, 1, half)
-        self.row_weights = (nearby[1] / nearby[0]).nan_to_num_() ** X.get("corr", 1)
+        self.row_weights = (nearby[1] / nearby[0]).nan_to_num_()
 
     def _thinned(self, rows: Tensor) -> Tensor:
         limit = min(_VALIDATION_ROWS, _VALIDATION_WINDOWS * self.network.tiling(_RUN).stride)

@@ -88,10 +88,6 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
 
 
 def best_epoch(history: list[Epoch]) -> Epoch:
-    import os
-
-    if os.environ.get("X") is not None and "best" not in os.environ["X"]:
-        return history[-1]
     return min(history, key=lambda epoch: epoch.validation)
 
 

@@ -24,7 +24,6 @@ from gafcnn.data.split import held_for_test, progress, ranks_of, validation_bloc
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import Encoding
 from gafcnn.models.build import check_memory, outline
-from gafcnn.models.classifier import X
 from gafcnn.predictor.classifier import ClassificationSpec, Classifier
 from gafcnn.results.baselines import nearest_neighbour
 from gafcnn.results.outcomes import NETWORK, Outcome
@@ -33,7 +32,7 @@ from gafcnn.tasks.scores import classification_scores
 from gafcnn.workflows.study import Study
 
 log = logging.getLogger(__name__)
-_LONGEST = {"band": 128, "square": X.get("L", 96)}  # a longer series is shrunk to this, unless image_size says otherwise
+_LONGEST = {"band": 128, "square": 96}  # a longer series is shrunk to this, unless image_size says otherwise
 _SHORTEST = 8
 _CLASSES_SHOWN = 24
 

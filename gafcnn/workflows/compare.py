@@ -106,7 +106,7 @@ def _finished_runs(paths: tuple[PathLike, ...]) -> list[_Scored]:
 
 
 def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, str]:
-    flat = {}
+    flat: dict[str, str] = {}
     for key, value in tree.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{key}.")
