@@ -51,7 +51,7 @@ def test_every_model_key_changes_the_network(model):
     networks = [build(f"model={model}"), *(build(f"model={model}", f"model.{change}") for change in changes)]
     assert len({tuple(shapes(network)) for network in networks}) == len(networks)
     for network in networks:
-        network(*inputs_for(network)).square().sum().backward()
+        network(*inputs_for(network), torch.rand(4)).square().sum().backward()
         assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters())
 
 
@@ -92,7 +92,7 @@ def test_square_pixels_do_not_depend_on_which_others_are_computed():
 def test_a_step_stays_on_its_device_and_reads_nothing_back(model, transform):
     """Meta tensors have no values, so a stray CPU tensor or a wait for a result raises."""
     network = build(f"model={model}", f"transform={transform}").to("meta")
-    network.invert(network(*inputs_for(network, "meta"))).sum().backward()
+    network.invert(network(*inputs_for(network, "meta"), torch.rand(4, device="meta"))).sum().backward()
     assert all(weight.grad.is_meta for weight in network.parameters())
 
 

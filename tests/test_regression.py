@@ -138,12 +138,24 @@ def test_one_wild_target_value_does_not_spoil_the_fit():
     assert train(frame, steps=60).metrics["test"]["targets"]["y"]["rmse"] < 2.5
 
 
-def test_best_weights_are_kept_and_patience_stops_the_run():
-    noise = plant(120).assign(y=np.random.default_rng(5).normal(size=120))
-    run = train(noise, steps=10, epochs=30, trainer={"patience": 2})
-    history = pd.read_csv(run.folder / "history.csv")
-    assert len(history) == run.metrics["best_epoch"] + 2 < 30
-    assert run.metrics["validation"]["nrmse"] == pytest.approx(history.validation.min(), rel=1e-4)
+def test_the_latest_weights_near_the_best_score_are_kept_and_patience_stops_the_run(monkeypatch):
+    scores, seen = [0.9, 0.5, 0.6, 0.7, 0.8, 0.1], []
+
+    def scripted(task, network):
+        seen.append(network.output.weight.detach().clone())
+        return scores[len(seen) - 1]
+
+    monkeypatch.setattr("gafcnn.tasks.regression.RegressionTask.validate", scripted)
+    run = train(plant(), epochs=6, trainer={"patience": 3})
+    assert run.metrics["best_epoch"] == 3
+    assert [it.equal(run.model.network.output.weight) for it in seen] == [False, False, True, False, False]
+
+
+def test_a_drifting_offset_is_predicted_at_its_latest_level():
+    frame = plant(1500)
+    frame["y"] += np.linspace(0, 20, 1500).clip(max=16)
+    run = train(frame, steps=150, model={"name": "band", "members": 1})
+    assert abs(run.metrics["test"]["targets"]["y"]["bias"]) < 2  # the mean level would miss by 8
 
 
 def test_no_test_rows():

@@ -10,6 +10,7 @@ from gafcnn.fields import Band, Encoding, MarkovChain, Pairing, level
 
 LAGS = (1, 2, 4, 8)
 _QUANTILE_STEPS = 1024
+_RAMPS = 4
 _HEADROOM = 0.05  # of the value range, at each end: the angle's slope is infinite at ±1
 
 
@@ -58,7 +59,7 @@ class Inputs(nn.Module):
         self.uses_fields, self.uses_series = settings.model.inputs != "series", settings.model.inputs != "fields"
         drawn = sum(channel != "zero" for channel in self.encoding.channels)
         self.n_field_channels = self.uses_fields * (drawn * n_fielded + (not self.uses_series) * (n_series - n_fielded))
-        self.n_series_channels = self.uses_series * (n_series + n_fielded * (1 + len(self.lags)))
+        self.n_series_channels = self.uses_series * (n_series + n_fielded * (1 + _RAMPS + len(self.lags)))
         self.has_chain = shared_chain and "mtf" in self.encoding.channels
         n_bins = self.encoding.n_bins if self.has_chain else 1
         self.register_buffer("quantiles", torch.zeros(n_fielded, _QUANTILE_STEPS + 2))
@@ -84,14 +85,17 @@ class Inputs(nn.Module):
         return torch.cat(channels) if len(channels) > 1 else channels[0]
 
     def series(self, windows: Tensor) -> Tensor:
-        """(channels, batch, time): each value, its quantile among the training rows, and its change at each lag."""
+        """(channels, batch, time): each value, its training quantile, its change at each lag, and its ramps."""
         windows = windows.clamp(0, 1)
         values = windows[: self.n_fielded]
         position = values.flatten(1) * _QUANTILE_STEPS
         below = position.long()
         quantile = self.quantiles.gather(1, below).lerp(self.quantiles[:, 1:].gather(1, below), position.frac())
         changes = Band(self.lags).at_j(values).movedim(-2, 0) - values
-        return torch.cat([windows, quantile.view_as(values), changes.flatten(0, 1)])
+        quantile = quantile.view_as(values)
+        # Each ramp rises over one slice of the quantiles, which makes a tree's thresholds easy to learn.
+        ramps = (quantile * _RAMPS - torch.arange(_RAMPS, device=values.device).view(-1, 1, 1, 1)).clamp_(0, 1)
+        return torch.cat([windows, quantile, changes.flatten(0, 1), ramps.flatten(0, 1)])
 
     @property
     def n_band_channels(self) -> int:

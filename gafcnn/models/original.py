@@ -62,7 +62,7 @@ class OriginalRegressor(FieldRegressor):
             )
         self.upsampled = -(-self.window // doubling)
 
-    def forward(self, windows: Tensor, columns: Tensor) -> Tensor:
+    def forward(self, windows: Tensor, columns: Tensor, age: Tensor | None = None) -> Tensor:
         image = self.inputs.fields(windows, Square()).transpose(0, 1).contiguous(memory_format=torch.channels_last)
         with mixed_precision(self, image):
             image = self.decoder(functional.interpolate(self.encoder(image), self.upsampled))

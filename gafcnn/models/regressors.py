@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from gafcnn.config import Settings
 from gafcnn.fields import Columns, level
 from gafcnn.fields.targets import TargetField
+from gafcnn.models.drift import Drift
 from gafcnn.models.geometry import BandGeometry, SquareGeometry
 from gafcnn.models.inputs import LAGS, Inputs, Standardise
 from gafcnn.models.layers import Conv, mixed_precision
@@ -42,6 +43,7 @@ class FieldRegressor(nn.Module):
     """Maps (series, batch, halo + time + halo) to the targets' fields at `columns` (see `fields.Columns`).
 
     The result is (field channels, members, targets, batch, len(columns), time). Row 0 of `columns` is the diagonal.
+    Training also passes each window's `age` (see `Drift`).
     """
 
     halo = (0, 0)
@@ -98,13 +100,13 @@ class CorrectedLinear(FieldRegressor):
         """The standardised input of the encoder."""
         raise NotImplementedError
 
-    def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
+    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
         """The decoder's last layer, (members, channels, batch, len(columns), time)."""
         raise NotImplementedError
 
-    def forward(self, windows: Tensor, columns: Tensor) -> Tensor:
+    def forward(self, windows: Tensor, columns: Tensor, age: Tensor | None = None) -> Tensor:
         pairing = Columns(columns)
-        hidden = self.hidden(windows, pairing)
+        hidden = self.hidden(windows, pairing, age)
         with mixed_precision(self, hidden):
             correction = self.output(hidden)
         correction = correction.float().unflatten(1, (self.target_field.n_channels, -1)).transpose(0, 1)
@@ -142,6 +144,7 @@ class BandRegressor(CorrectedLinear):
         self.geometry = BandGeometry(self.members, _GAIN, dilations, pools=False, causal=self.causal)
         self.standardise = Standardise(self.inputs.n_band_channels)
         self.stem = self.geometry.pointwise(self.inputs.n_band_channels, model.encode_channels[0])
+        self.drift = Drift(self.members, model.encode_channels[0])
         self.encoder = Encoder(self.geometry, model)
         self.decoder = Decoder(self.geometry, self.encoder.widths, model.decode_channels)
 
@@ -161,10 +164,10 @@ class BandRegressor(CorrectedLinear):
         near, proper = self._near(windows)
         return self._with_noise(self.standardise(self.inputs.band(near)[..., proper]))
 
-    def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
+    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
         channels = self.channels(windows)
         with mixed_precision(self, channels):
-            x = self.stem(channels.unsqueeze(0))
+            x = self.drift(self.stem(channels.unsqueeze(0)), age)
             return self.decoder(self.encoder(x)[0]).unsqueeze(-2)
 
 
@@ -184,6 +187,7 @@ class SquareRegressor(CorrectedLinear):
         self.decoder = Decoder(geometry, self.encoder.widths, tuple(coarse or [width]))
         self.from_decoder = geometry.pointwise((coarse or [width])[-1], width)
         self.from_pixels = geometry.pointwise(self.inputs.n_field_channels + self.inputs.n_series_channels, width)
+        self.drift = Drift(self.members, width)
         self.mix = geometry.pointwise(width, width)
 
     def channels(self, windows: Tensor) -> tuple[Tensor | None, Tensor | None]:
@@ -193,7 +197,7 @@ class SquareRegressor(CorrectedLinear):
             return image, None
         return image, self._with_noise(self.standardise(self.inputs.series(near)[..., proper]))
 
-    def hidden(self, windows: Tensor, columns: Columns) -> Tensor:
+    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
         image, series = self.channels(windows)
         pixels = []
         if image is not None:
@@ -205,5 +209,5 @@ class SquareRegressor(CorrectedLinear):
             time = torch.arange(self.window, device=windows.device)
             cell_of_pixel = time // _PATCH * cells.shape[3] + columns.columns // _PATCH
             context = self.from_decoder(cells.flatten(2, 3).index_select(2, cell_of_pixel.flatten()))
-            context = context.unflatten(2, cell_of_pixel.shape).movedim(-1, 2)
+            context = self.drift(context.unflatten(2, cell_of_pixel.shape).movedim(-1, 2), age)
             return self.mix((self.from_pixels(torch.cat(pixels).unsqueeze(0)) + context).relu()).relu()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 class Task(Protocol):
     score_name: str
+    tolerance: float  # by what share a validation score may exceed the lowest, and still be only noise
 
     @property
     def network(self) -> nn.Module: ...

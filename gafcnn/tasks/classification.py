@@ -24,6 +24,7 @@ class ClassificationTask:
     """`samples` is (series, samples, time), and `held_out` (members, samples) says who does not train on which."""
 
     score_name = "log_loss"
+    tolerance = 0.5
 
     def __init__(
         self, network: ClassNetwork, samples: Tensor, labels: np.ndarray, held_out: np.ndarray, batch_size: int

@@ -31,6 +31,7 @@ class RegressionTask:
     """
 
     score_name = "nrmse"
+    tolerance = 0.25
 
     def __init__(
         self,
@@ -51,7 +52,9 @@ class RegressionTask:
         self.held_out = torch.from_numpy(blocks).to(device)
         self.std = self.labels.new_tensor([max(np.nanstd(row), 1e-3) for row in labels]).view(-1, 1, 1)
         self.spread = self.std.clone()  # of what the network has to explain
-        self._plan_draws(torch.from_numpy(shares).to(device))
+        self.shares = torch.from_numpy(shares).to(device)
+        self.is_in_time_order = settings.dataset.split != "group"
+        self._plan_draws(self.shares)
         self.validation_rows = self._thinned(self.held_out.any(0).nonzero().squeeze(1))
         self._fit_statistics(own)
 
@@ -79,11 +82,12 @@ class RegressionTask:
             weights = usable * self.row_weights[rows]
             if network.causal and network.sees_whole_window:
                 weights[..., -1] *= length  # the only row that is used in prediction counts as much as all others
-            yield self.series.windows(anchors, offsets - before), columns, labels.nan_to_num(), weights
+            age = (1 - self.shares[anchors]) * self.is_in_time_order
+            yield self.series.windows(anchors, offsets - before), columns, age, labels.nan_to_num(), weights
 
     def loss(self, network: nn.Module, batch: tuple[Tensor, ...]) -> Tensor:
-        windows, columns, labels, weights = batch
-        own, entries = self.network, network(windows, columns)
+        windows, columns, age, labels, weights = batch
+        own, entries = self.network, network(windows, columns, age)
         terms = []
         if own.series_weight:
             errors = (own.invert(entries) - labels) / self.spread
@@ -108,6 +112,25 @@ class RegressionTask:
     def validate(self, network: FieldRegressor) -> float:
         _, predicted, labels = self.held_out_predictions(network)
         return float(((predicted - labels).square().nanmean(1).sqrt() / self.std.flatten()).nanmean())
+
+    def weigh_correction(self) -> list[float]:
+        """Scales down each target's correction where held-out rows show that it mostly adds noise to the linear path.
+
+        A network that forecasts a slow series can memorise its training period. Returns the weights.
+        """
+        network = self.network
+        if not (isinstance(network, CorrectedLinear) and network.inputs.uses_series):
+            return [1.0] * len(self.labels)
+        _, corrected, labels = self.held_out_predictions(network)
+        network.spread.zero_()
+        _, linear, _ = self.held_out_predictions(network)
+        correction = (corrected - linear).masked_fill(labels.isnan(), 0)
+        useful = (correction * (labels - linear)).nansum(1) / correction.square().sum(1)
+        # Averaging the members removes some of the noise that `useful` counts, so three quarters earns full weight.
+        weights = (2 * useful - 0.5).nan_to_num(1).clamp(0, 1)
+        weights[network.linear.ceded.flatten(1).any(0)] = 1  # the linear path cannot stand alone there
+        network.spread.copy_(self.spread * weights.view(-1, 1, 1))
+        return weights.tolist()
 
     def _plan_draws(self, shares: Tensor) -> None:
         """Windows are drawn more often near rare values, and their rows weighted down to leave the fit unbiased."""

@@ -73,7 +73,7 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
                     f"Lower trainer.learning_rate (now {trainer.learning_rate:g}), and check the data for wild values."
                 )
             history.append(epoch)
-            if best_epoch(history) is epoch:
+            if best_epoch(history, task.tolerance) is epoch:
                 best.load_state_dict(averaged.state_dict())
             if processes.rank() == 0:
                 state.save(history)
@@ -87,8 +87,10 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
     return history
 
 
-def best_epoch(history: list[Epoch]) -> Epoch:
-    return min(history, key=lambda epoch: epoch.validation)
+def best_epoch(history: list[Epoch], tolerance: float = 0.0) -> Epoch:
+    """The latest epoch within `tolerance` of the lowest score: short validation blocks favour early ones by chance."""
+    limit = min(epoch.validation for epoch in history) * (1 + tolerance)
+    return next(epoch for epoch in reversed(history) if epoch.validation <= limit)
 
 
 def _is_out_of_patience(history: list[Epoch], patience: int | None) -> bool:

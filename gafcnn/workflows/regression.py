@@ -1,5 +1,6 @@
 """The regression study: labels, training set-up, intervals, and scoring beside the baselines."""
 
+import logging
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,7 @@ from gafcnn.tasks.regression import RegressionTask
 from gafcnn.tasks.scores import mean_of_known, regression_scores
 from gafcnn.workflows.study import Study
 
+log = logging.getLogger(__name__)
 FEWEST_LABELS = 20
 _COMPARED_ROWS = 50_000
 
@@ -91,6 +93,9 @@ class RegressionStudy(Study):
         return model, RegressionTask(self.settings, model.network, series, labels, self.shares, own, model.batch_size)
 
     def finish(self, model: Regressor, task: RegressionTask) -> tuple[Regressor, dict[str, Any]]:
+        weights = dict(zip(model.spec.targets, task.weigh_correction(), strict=True))
+        if weak := [f"{name} ({weight:.0%})" for name, weight in weights.items() if weight < 0.5]:
+            log.info(f"The network adds little to its linear path, and is weighted down, for: {', '.join(weak)}")
         rows, predicted, labels = (it.cpu().numpy() for it in task.held_out_predictions(model.network))
         was_filled = self.inputs(model.spec.features, model.device)[1][rows] & Flag.filled > 0
         intervals = {
@@ -98,7 +103,7 @@ class RegressionStudy(Study):
         }
         scores = _scores(model, _real(model, labels), _real(model, predicted))
         finished = Regressor(model.spec.model_copy(update={"intervals": intervals}), model.network)
-        return finished, {"score": scores["nrmse"], **scores}
+        return finished, {"score": scores["nrmse"], **scores, "network_weights": weights}
 
     def assess(self, model: Regressor, other: Recording | None = None) -> RegressionOutcome:
         labels = self.labelled[1]

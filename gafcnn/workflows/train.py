@@ -124,9 +124,10 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
         if processes.rank() > 0:
             return Run(folder, model, {})
         model, validation = study.finish(model, task)
+        kept = best_epoch(history, task.tolerance).epoch
         del task
         model.save(folder / MODEL_FILE)
-        metrics: dict[str, Any] = {"validation": validation, "best_epoch": best_epoch(history).epoch}
+        metrics: dict[str, Any] = {"validation": validation, "best_epoch": kept}
         metrics["seconds"] = round(time.perf_counter() - started, 2)
         metrics |= {"threads": torch.get_num_threads(), "processes": processes.count()}
         metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)

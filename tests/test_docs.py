@@ -1,0 +1,62 @@
+"""The docs' commands and code run as written, but with brief training."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from support import ROOT
+
+from gafcnn.config import Settings, keys_of
+
+DOCS = ROOT / "docs"
+
+
+def follow(page, cli):
+    variables = {}
+    for language, code in re.findall(r"```(sh|python)\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL):
+        if language == "python":
+            exec(code, variables)
+            continue
+        for line in code.replace("\\\n", "").splitlines():
+            _, command, *arguments = shlex.split(line)
+            cli(command, *arguments, *["trainer.num_epochs=1", "trainer.steps_per_epoch=8"] * (command == "train"))
+    return variables
+
+
+def test_calibrating_a_sensor(cli):
+    follow("calibrate.md", cli)
+    assert pd.read_csv("calibrated.csv").simulated_co.corr(pd.read_csv("example/demo.csv").simulated_co) > 0.9
+    assert Path("calibration/report.html").exists()
+
+
+def test_a_live_soft_sensor(cli):
+    assert follow("live.md", cli)["latest"].index.tolist() == [204]
+    forecast = pd.read_csv("forecast.csv", parse_dates=["time", "from_time"])
+    assert (forecast.time - forecast.from_time == pd.Timedelta(hours=3)).all()
+
+
+def test_comparing_encodings(cli):
+    follow("compare.md", cli)
+    (ranking,) = Path("outputs").glob("*/comparison.csv")
+    assert pd.read_csv(ranking).runs.tolist() == [3] * 4 and Path("fields.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("page", "name", "shape"), [("python.md", "predictions", (1000, 4)), ("encodings.md", "images", (50, 3, 30, 30))]
+)
+def test_python_examples(cli, page, name, shape):
+    assert follow(page, cli)[name].shape == shape
+
+
+def test_every_key_is_documented():
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("configuration.md", "data.md"))
+    names = {key.rpartition(".")[2] for key in keys_of(Settings) if "." in key} - {"name", "source", "form"}
+    assert [name for name in names if not re.search(rf"[`.]{name}`", text)] == []
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *DOCS.glob("*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
