@@ -5,6 +5,7 @@ import io
 import os
 import uuid
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import pyarrow.csv
 
 from gafcnn.errors import GafcnnError
 
+_ROWS_AT_ONCE = 2**16
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
 _SIGNED_NUMBER = r"^ *[+-][.,]?\d[\d.,:' ]*([eE][+-]?\d+)?$"
 
@@ -50,9 +52,18 @@ def write_csv(path: Path | str, columns: Mapping[str, Any]) -> None:
     # Arrow's "needed" quotes all text, timestamps included, so ask for it only when some cell does need it.
     quote = any(_any_match(array, '[",\r\n]') for array in arrays if pa.types.is_string(array.type))
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="needed" if quote else "none")
+    table = pa.Table.from_arrays(arrays, names=list(columns))
+
+    def as_text(start: int) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        pyarrow.csv.write_csv(table.slice(start, _ROWS_AT_ONCE), sink, options)
+        return sink.getvalue()
+
     with atomic_write(path) as temporary, temporary.open("wb") as file:
         file.write(header.getvalue().encode())
-        pyarrow.csv.write_csv(pa.Table.from_arrays(arrays, names=list(columns)), file, options)
+        starts = range(0, len(table), _ROWS_AT_ONCE)
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow's writer uses one core
+            file.writelines(pool.map(as_text, starts))
 
 
 def to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:

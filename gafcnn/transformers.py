@@ -19,7 +19,8 @@ from torch import Tensor
 from gafcnn.fields import Encoding, MarkovChain, Square, invert_gasf, invert_rgb, mtf, recurrence, resize, scale_between
 
 Range = tuple[float, float]
-_CHUNK_VALUES = 2**17  # of the input at a time, so that intermediate results stay in the cache
+_FLOATS = [np.float64, np.float32]
+_CHUNK_VALUES = 2**16  # of the input at a time, so that intermediate results stay in the cache
 
 
 class _Field(TransformerMixin, BaseEstimator):
@@ -111,7 +112,7 @@ class _Angular(_Field):
         return True
 
     def _images(self, X: ArrayLike) -> Tensor:
-        images = torch.tensor(check_array(X, dtype=[np.float64, np.float32], allow_nd=True))
+        images = torch.tensor(check_array(X, dtype=_FLOATS, allow_nd=True))
         if images.dim() > 2:
             return images
         bounds = self._bounds(images)
@@ -254,7 +255,11 @@ class RecurrencePlot(_Field):
 
 
 def _as_series(X: ArrayLike) -> Tensor:
-    array = check_array(X, dtype=[np.float64, np.float32], order="C", allow_nd=True, force_writeable=True)
+    # On a small array, scikit-learn's checks take as long as the encoding.
+    if type(X) is np.ndarray and X.ndim > 1 and X.dtype in _FLOATS and X.flags.carray and np.isfinite(X).all():
+        array = X
+    else:
+        array = check_array(X, dtype=_FLOATS, order="C", allow_nd=True, force_writeable=True)
     if array.ndim > 3 or not array.size:
         raise ValueError(f"X must be (samples, timestamps) or (samples, attributes, timestamps); got {array.shape}.")
     return torch.from_numpy(array)

@@ -207,7 +207,7 @@ def other_work() -> Rows:
 
 def _read_numbers(path: str) -> None:
     table = read_table(path)
-    for name in table.names:
+    for name in table.columns:
         if name != "time":
             table.numbers(name)
 

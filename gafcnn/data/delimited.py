@@ -91,13 +91,13 @@ def _find_separator(lines: list[str]) -> str:
     body = filled[len(filled) // 2 :][:50]  # well below any title
     candidates = [mark for mark in "\t;|," if sum(mark in line for line in body) * 2 >= len(body) > 0]
     if len(candidates) > 1:
+        # Commas that all sit inside numbers are decimal marks, however regular they are.
+        if _commas_are_decimal(body, candidates[0]):
+            return candidates[0]
         import clevercsv
 
         dialect = clevercsv.Detector().detect("\n".join(filled[:60])[:20_000], delimiters=candidates)
-        # Commas that all sit inside numbers are decimal marks, however regular they are.
-        if dialect and dialect.delimiter and not _commas_are_decimal(body, candidates[0]):
-            return str(dialect.delimiter)
-        return candidates[0]
+        return str(dialect.delimiter) if dialect and dialect.delimiter else candidates[0]
     is_spaced = sum(len(line.split()) > 1 for line in body) * 2 > len(body)
     if candidates == [","] and _commas_are_decimal(filled, None) and (is_spaced or "," not in filled[0]):
         candidates = []

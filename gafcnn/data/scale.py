@@ -1,5 +1,7 @@
 """Scaling of one attribute, and PCA of several. Both are fitted on training rows only."""
 
+import math
+
 import numpy as np
 
 from gafcnn.config import Frozen
@@ -33,6 +35,10 @@ class Scale(Frozen):
 
     def from_unit(self, values: np.ndarray) -> np.ndarray:
         return self.low + values.astype(np.float64) * (self.high - self.low)
+
+    def rounded(self, values: np.ndarray) -> np.ndarray:
+        """To a ten-millionth of the range: further digits are the rounding of a float32 network."""
+        return values.round(7 - math.floor(math.log10(self.high - self.low))) if self.high > self.low else values
 
     def is_outside(self, values: np.ndarray) -> np.ndarray:
         return (values < self.low) | (values > self.high)

@@ -64,6 +64,8 @@ class Table:
         self.columns: list[str] = []
         self._cells: dict[str, Cells] = {}
         self._spellings: dict[str, list[str]] = {}
+        self._is_text: dict[str, bool] = {}
+        self._parsed: dict[str, np.ndarray] = {}
         cleaned = [_clean(name) for name in names]
         uses = Counter(cleaned)
         for position, (given, column) in enumerate(zip(cleaned, cells, strict=True), start=1):
@@ -120,6 +122,11 @@ class Table:
 
     def is_text(self, column: str) -> bool:
         """Whether the column holds words or dates, rather than mostly numbers."""
+        if (column := self.find(column)) not in self._is_text:
+            self._is_text[column] = self._holds_text(column)
+        return self._is_text[column]
+
+    def _holds_text(self, column: str) -> bool:
         cells = self.original(column)
         if _is_numeric(cells):
             return False
@@ -136,8 +143,10 @@ class Table:
 
     def numbers(self, column: str) -> np.ndarray:
         """The column as a fresh float64 array, NaN where missing."""
-        cells = self.original(column)
-        values = to_numpy(cells, np.float64, np.nan) if _is_numeric(cells) else self._parse_numbers(column)
+        cells = self.original(column := self.find(column))
+        if not _is_numeric(cells) and column not in self._parsed:
+            self._parsed[column] = self._parse_numbers(column)
+        values = to_numpy(cells, np.float64, np.nan) if _is_numeric(cells) else self._parsed[column].copy()
         values[np.isinf(values)] = np.nan
         for marker in self._marker_values:
             values[values == (float(np.float32(marker)) if cells.type == pa.float32() else marker)] = np.nan

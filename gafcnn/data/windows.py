@@ -1,6 +1,7 @@
 """Scaled series on the training device, and the windows cut from them one batch at a time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -18,6 +19,10 @@ class Series:
 
     def __len__(self) -> int:
         return self.values.shape[1]
+
+    @cached_property
+    def typical_length(self) -> int:
+        return int(self.bounds.diff().median())
 
     def segment_of(self, rows: Tensor) -> Tensor:
         return torch.searchsorted(self.bounds, rows, right=True) - 1

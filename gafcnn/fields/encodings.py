@@ -13,6 +13,7 @@ from gafcnn.fields.pairing import Pairing, Square
 from gafcnn.fields.recurrence import recurrence
 from gafcnn.fields.series import resize, scale_between
 
+_LARGE = 64
 # Fields that need no settings. "gasf", "mtf", "recurrence" and "zero" are channels too.
 PLAIN_FIELDS: dict[str, Callable[[Tensor, Pairing], Tensor]] = {"gadf": gadf, "level": level}
 ENCODINGS = {
@@ -68,7 +69,8 @@ class Encoding:
         if out is None:
             out = series.new_empty(*series.shape[:-1], len(self.channels), size, size)
         for channel, image in zip(self.channels, out.unbind(-3), strict=True):
-            direct = Square(image if image.is_contiguous() else None)
+            # Into one channel of several, torch multiplies sample by sample, which pays only for large images.
+            direct = Square(image if image.is_contiguous() or size >= _LARGE else None)
             if channel == "zero":
                 image.zero_()
             elif channel == "mtf":  # counts the steps of the series itself, not of its averages

@@ -106,14 +106,15 @@ class Regressor(Predictor[RegressionSpec, FieldRegressor]):
         wanted[slots] = True
         unit = predict_mean(self.network, series, torch.from_numpy(np.flatnonzero(wanted)), self.batch_size, member)
         place, was_filled = np.cumsum(wanted)[slots] - 1, flags[slots] & Flag.filled > 0
-        value, half = np.empty((2, len(unit), len(slots)))
+        estimates = np.empty((3, len(unit), len(slots)))
         for index, (name, scale) in enumerate(self.spec.targets.items()):
             predicted, intervals = unit[index].numpy()[place], self.spec.intervals.get(name)
-            value[index], half[index] = scale.from_unit(predicted), np.nan
+            half: np.ndarray | float = np.nan
             if intervals is not None:
-                half[index] = intervals.half_width(predicted, coverage or self.settings.coverage, was_filled)
-                half[index] *= scale.high - scale.low
-        return Estimate(value, value - half, value + half)
+                half = intervals.half_width(predicted, coverage or self.settings.coverage, was_filled)
+            for row, values in zip(estimates[:, index], (predicted, predicted - half, predicted + half), strict=True):
+                row[:] = scale.rounded(scale.from_unit(values))
+        return Estimate(*estimates)
 
     def _forecast_identifiers(
         self, recording: Recording, origin: list[tuple[str, Any]], first_row: int

@@ -1,12 +1,14 @@
 """Predicting rows of long series: cut windows, run the network, invert its output and join the pieces."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import torch
 from torch import Tensor
 
 from gafcnn.data.windows import Series
 from gafcnn.models.regressors import FieldRegressor
 
-_ROWS_AT_ONCE = 2**18
+_GPU_CHUNK_ROWS, _CPU_CHUNK_ROWS = 2**18, 2**15
 _CPU_BATCH_ROWS = 5120  # a batch's activations stay in the processor's cache
 
 
@@ -20,7 +22,7 @@ def predict_rows(
     `run_length` says how many of them are typically consecutive, where that is less than a whole segment.
     """
     network.eval()
-    tiling = network.tiling(run_length or int(series.bounds.diff().float().median()))
+    tiling = network.tiling(run_length or series.typical_length)
     if not rows.is_cuda:
         batch_size = min(batch_size, max(_CPU_BATCH_ROWS // tiling.length, 1))
     diagonal = torch.arange(tiling.length, device=rows.device).unsqueeze(0)
@@ -50,5 +52,19 @@ def predict_mean(
 ) -> Tensor:
     """The ensemble's prediction, or one member's, as (targets, rows) on the CPU, in bounded memory."""
     chosen = slice(None) if member is None else slice(member, member + 1)
-    chunks = rows.to(series.values.device).split(_ROWS_AT_ONCE)
-    return torch.cat([predict_rows(network, series, chunk, batch_size)[chosen].mean(0).cpu() for chunk in chunks], 1)
+
+    def predict(chunk: Tensor) -> Tensor:
+        return predict_rows(network, series, chunk.to(series.values.device), batch_size)[chosen].mean(0).cpu()
+
+    tiling, threads = network.tiling(_CPU_CHUNK_ROWS), torch.get_num_threads()
+    chunks = rows.split(_GPU_CHUNK_ROWS if series.values.is_cuda else _CPU_CHUNK_ROWS * tiling.stride // tiling.length)
+    if series.values.is_cuda or len(chunks) < 2:
+        return torch.cat(list(map(predict, chunks)), 1)
+    # The layers are too small to split between cores, so each core takes whole chunks.
+    # Once it has freed a block this large, glibc reuses each batch's memory instead of returning it to the system.
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return torch.cat(list(pool.map(predict, chunks)), 1)
+    finally:
+        torch.set_num_threads(threads)
