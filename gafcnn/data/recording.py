@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gafcnn.config import DatasetSettings, Frozen
 from gafcnn.data.table import Table
@@ -60,6 +61,7 @@ class Recording:
             step=timeline.step,
             dayfirst=times.dayfirst if times else None,
         )
+        pa.default_memory_pool().release_unused()  # what parsing needed can be as large as the table
         return cls(table, times, timeline, axis)
 
     @property

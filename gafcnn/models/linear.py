@@ -47,7 +47,7 @@ class LinearPath(nn.Module):
         """
         attribute, tap = self._columns()
         every = -(-len(rows) * len(tap) // _MAX_CELLS)
-        rows, labels, held_out = rows[::every], labels[::every].double(), held_out[:, ::every]
+        rows, labels, held_out = rows[::every].contiguous(), labels[::every].double(), held_out[:, ::every]
         lags, lag_of_column = (tap - self.before).unique(return_inverse=True)
         design = series.windows(rows, lags)[attribute, :, lag_of_column].double()
         prior = ((attribute == own) & (tap == self.before)).double() if own is not None else 0 * design[:, 0]
