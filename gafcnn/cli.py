@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -57,6 +58,8 @@ class _Parser(argparse.ArgumentParser):
 def run() -> NoReturn:
     """The console script."""
     gc.set_threshold(200_000)  # collecting every few hundred objects doubles the time that importing torch takes
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a column name's letters
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main(sys.argv[1:])
     if "gafcnn.workflows.sweep" in sys.modules:  # launchers stop their workers at exit

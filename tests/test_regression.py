@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from support import plant, same_weights, train
 
 import gafcnn
+from gafcnn.files import write_csv
 
 FORMS = ["densenet", "band"]
 
@@ -197,3 +199,14 @@ def test_the_api_leaves_no_global_state():
     run = train(plant())
     assert torch.equal(before, torch.get_rng_state()) and not GlobalHydra.instance().is_initialized()
     assert not logging.getLogger("gafcnn").handlers and Path(run).is_dir()
+
+
+def test_a_long_file_predicted_on_several_threads_equals_its_parts(monkeypatch):
+    model, frame = train(plant()).model, plant(3000)
+    whole = model.predict(frame)
+    monkeypatch.setattr("gafcnn.tasks.stitching._CPU_CHUNK_ROWS", 700)
+    monkeypatch.setattr("gafcnn.files._ROWS_AT_ONCE", 700)
+    threads = torch.get_num_threads()
+    write_csv("parts.csv", model.predict(frame)[["y"]].to_dict("series"))
+    np.testing.assert_allclose(pd.read_csv("parts.csv").y, whole.y, rtol=1e-5)
+    assert torch.get_num_threads() == threads

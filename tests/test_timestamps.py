@@ -95,3 +95,18 @@ def test_named_columns():
 def test_months_and_bare_clock_times():
     assert spelt(times_of({"month": ["2024-03"]}).instants) == spelt(times_of({"m": ["Mar 2024"]}).instants)
     assert np.diff(times_of({"time": ["23:59", "00:00", "00:01"]}).instants).tolist() == [60 * 10**9] * 2
+
+
+def test_numbers_called_time():
+    day_shares = times_of({"time": 45366 + np.arange(5) / 24})
+    assert spelt(day_shares.instants)[:2] == ["2024-03-15T00:00", "2024-03-15T01:00"]
+    seconds = times_of({"Time (s)": [36000.3, 36000.2, 36000.1, 36000.0]})
+    assert not seconds.is_clock and np.diff(seconds.instants).tolist() == [-TICKS_PER_UNIT // 10] * 3
+    others = pd.DataFrame({"time_to_failure": [4.0, 3, 2, 1], "time": [3.0, 1, 4, 2]})
+    assert find_time_columns(read_table(others)) == ()
+
+
+@pytest.mark.parametrize("hours", [[18.0, 18.15, 18.3, 18.45], [18.0, 18.25, 18.5, 18.75]])
+def test_an_hour_column_with_minutes_or_fractions(hours):
+    times = times_of({"date": ["2024-03-15"] * 4, "hour": hours}, ["date", "hour"])
+    assert [it[-5:] for it in spelt(times.instants)] == ["18:00", "18:15", "18:30", "18:45"]

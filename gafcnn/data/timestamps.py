@@ -25,6 +25,7 @@ _PART_NAMES = {
 _PARTS = tuple(_PART_NAMES)
 _CLOCK_PARTS = {"hour": (HOUR, 24), "minute": (MINUTE, 59), "second": (SECOND, 60)}
 _SPREADSHEET_EPOCH_DAYS = 25_569
+_ELAPSED_NAME = re.compile(r"(?i)(time|zeit|time.?stamp)( ?[(\[].*|[ _](ms|s|sec|min|h))?")  # not time_to_failure
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,19 @@ def find_time_columns(table: Table) -> tuple[str, ...]:
     if count >= 3 and not any(table.is_text(named[part]) for part in _PARTS[:count]):
         parts = tuple(named[part] for part in _PARTS[:count])
         return (*parts, clocks[0]) if count == 3 and clocks else parts
-    return tuple(column for column in clocks if TIME_NAME.fullmatch(column))[:1]
+    named_time = [column for column in samples if TIME_NAME.fullmatch(column)]
+    return tuple(column for column in named_time if column in clocks or _runs_one_way(table, column))[:1]
+
+
+def _runs_one_way(table: Table, column: str) -> bool:
+    """Whether the column holds plain numbers that only rise or only fall, as seconds from the start do."""
+    if not _ELAPSED_NAME.fullmatch(column):
+        return False
+    try:
+        steps = np.diff(table.numbers(column))
+    except GafcnnError:
+        return False
+    return len(steps) > 2 and bool((steps > 0).all() or (steps < 0).all())
 
 
 def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayfirst_hint: bool | None = None) -> Times:
@@ -91,6 +104,7 @@ def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayf
         if part in parts:
             values = table.numbers(parts[part])
             require(table, parts[part], (values >= 0) & (values < largest + 1), f"is not a valid {part}.")
+            values = _as_hours(values) if part == "hour" else values
             wall = wall + np.rint(values * length).astype(np.int64)
     instants = wall - offset if np.any(offset) else wall
     dayfirst = dayfirst if stamps.dayfirst is None else stamps.dayfirst
@@ -141,7 +155,10 @@ def _numeric_unit(column: str, sample: pa.Array) -> int | None:
     cells = [cell.replace(",", ".") for cell in sample.to_pylist()]
     values = [float(cell) for cell in cells if re.fullmatch(r"\d+(\.\d*)?(e\+\d+)?", cell)]
     low, high = np.quantile(values or [0], [0.05, 0.95])
-    if re.search("(?i)date|datum|stamp", column) and 20_000 < low <= high < 80_000:
+    # Under other names they could be seconds, unless they are long fractions that come to whole seconds of a day.
+    seconds = np.array(values) * (DAY / SECOND)
+    are_days = np.allclose(seconds, seconds.round(), rtol=0, atol=0.05) and any(it != round(it, 5) for it in values)
+    if 20_000 < low <= high < 80_000 and (are_days or re.search("(?i)date|datum|stamp", column)):
         return DAY
     return next((unit for unit in (SECOND, 10**6, 10**3, 1) if 8e17 < low * unit <= high * unit < 4.2e18), None)
 
@@ -190,6 +207,13 @@ def _from_calendar(table: Table, parts: dict[str, str]) -> np.ndarray:
     days, valid = civil_days(year, numbers["month"], numbers["day"])
     require(table, parts.get("day", parts["year"]), valid, "is not a day of that month.")
     return days * DAY
+
+
+def _as_hours(values: np.ndarray) -> np.ndarray:
+    """18.30 is half past six, if no value has 60 or more after the point and some are not 18.5 or 18.0."""
+    minutes = (values % 1 * 100).round(6)
+    is_clock = (minutes % 1 == 0).all() and minutes.max() < 60 and (minutes % 50).any()
+    return values // 1 + minutes / 60 if is_clock else values
 
 
 def _count_midnights(clock: np.ndarray) -> np.ndarray:
