@@ -8,6 +8,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -55,6 +56,13 @@ def _panels(count: int, columns: int, height: float, left: float = 0.8, **grid: 
     return figure, [figure.add_subplot(cells[index]) for index in range(count)]
 
 
+def _space_dates(panel: Axes, x: np.ndarray) -> None:
+    """Matplotlib chooses as many dates for a narrow panel as for a wide one."""
+    if x.dtype.kind == "M" and panel.get_position().width < 0.5:
+        locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+        panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))
+
+
 def _short(text: str, length: int = 36) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
@@ -91,6 +99,7 @@ def predictions(outcome: RegressionOutcome) -> Figure:
             panel.plot(x, truth, ".-" if np.isnan(truth).mean() > 0.3 else "-", color=_TRUTH, ms=3, label="truth")
             panel.plot(x, predicted, color=_MODEL, label="prediction")
             panel.set_title(title)
+            _space_dates(panel, x)
     panels[0].legend(ncols=3, loc="lower right", bbox_to_anchor=(1, 0.97), borderaxespad=0, columnspacing=1)
     panels[-2].set_xlabel(outcome.axis_name)
     return figure
@@ -123,6 +132,7 @@ def drift(outcome: RegressionOutcome) -> Figure:
         panel.plot(x, np.sqrt(squares), ".-", ms=3, color=_TRUTH, label="RMSE")
         panel.plot(x, bias, ".-", ms=3, color=_MODEL, label="bias")
         panel.set_title(_short(name, 22))
+        _space_dates(panel, x)
     panels[0].legend(ncols=2, loc="lower right", bbox_to_anchor=(1, 0.97), borderaxespad=0, columnspacing=1)
     return figure
 
