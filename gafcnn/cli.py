@@ -4,8 +4,10 @@ import argparse
 import gc
 import io
 import os
+import re
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -107,6 +109,8 @@ def _train(arguments: list[str]) -> None:
         resume(asked.resume, asked.input, device=asked.device)
         return
     folder, overrides = _take(options.overrides, *_FOLDER_KEYS)
+    if options.multirun and options.cfg:
+        raise GafcnnError("--cfg prints one run's settings. Leave out -m, and give each key one value.")
     if options.multirun:
         from gafcnn.workflows.sweep import sweep
 
@@ -195,11 +199,12 @@ def _keys(arguments: list[str]) -> dict[str, str]:
 
 
 def _take(arguments: list[str], *keys: str) -> tuple[str | None, list[str]]:
-    """The last value given for any of `keys`, and the other arguments."""
+    """The last folder given for any of `keys`, with Hydra's ${now:FORMAT} filled in, and the other arguments."""
     values = [text_value(it.partition("=")[2], is_list=False) for it in arguments if it.partition("=")[0] in keys]
-    return (str(values[-1]) if values and values[-1] else None), [
-        it for it in arguments if it.partition("=")[0] not in keys
-    ]
+    others = [it for it in arguments if it.partition("=")[0] not in keys]
+    if not values or not values[-1]:
+        return None, others
+    return re.sub(r"\$\{now:(.*?)\}", lambda stamp: time.strftime(stamp[1]), str(values[-1])), others
 
 
 def _request(kind: type[Any], arguments: list[str]) -> Any:

@@ -105,8 +105,12 @@ def _settings(config: DictConfig, values: Mapping[str, Any]) -> Settings:
 def _for_hydra(override: str, is_sweep: bool) -> str:
     prefix, key, value = re.fullmatch(r"([+~]*)([^=]*)=?(.*)", override, re.DOTALL).groups()  # type: ignore[union-attr]
     key = _SHORTHANDS.get(key, key)
-    if prefix.startswith("~") or re.match(r"hydra[./]", key):
+    if re.match(r"hydra[./]", key):
         return override
+    if prefix.startswith("~") or (key in GROUPS and value in ("", "null")):
+        raise GafcnnError(f"'{override}' would remove a setting that every run needs. Give it a value instead.")
+    if key.removesuffix(".name") in GROUPS and key not in GROUPS:
+        raise GafcnnError(f"{key} is only a label. To choose, write {key.removesuffix('.name')}={value}.")
     if not prefix and key not in (known := keys_of(Settings)):
         raise unknown_key(key, known)
     if key not in _TEXT_KEYS or (is_sweep and value.startswith("choice(")):

@@ -102,3 +102,18 @@ def test_a_forecast_of_a_random_walk_is_no_worse_than_persistence():
     metrics = train(frame, horizon=4, steps=150, baselines=True).metrics
     assert metrics["validation"]["network_weights"]["y"] < 0.2
     assert metrics["test"]["nrmse"] < 1.05 * metrics["baselines"]["persistence"]["nrmse"]
+
+
+def test_rows_that_share_a_step_show_a_causal_model_nothing_later():
+    model, frame = train(plant(), causal=True).model, plant(60, seed=2)
+    frame.loc[30, "time"] = frame.time[29]
+    predicted = model.predict(frame)
+    assert predicted.y[29] == pytest.approx(model.predict(frame[:30]).y[29], rel=1e-6)
+    assert predicted["flags"].str.contains("merged").to_numpy().nonzero()[0].tolist() == [30]
+
+
+def test_a_stream_takes_timestamps_after_times_as_text():
+    model, frame = train(plant(), causal=True).model, plant(50, seed=2)
+    stream = model.stream()
+    stream.update(frame[:49].astype({"time": str}))
+    assert stream.update(frame[49:]).y.item() == pytest.approx(model.predict(frame).y[49], rel=1e-5)

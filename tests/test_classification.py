@@ -105,3 +105,11 @@ def test_windows_of_a_long_recording():
 def test_one_class_is_refused():
     with pytest.raises(gafcnn.GafcnnError, match="Too few classes"):
         train(as_table(waves(4)[0], "aaaa"), label="kind", group="id")
+
+
+def test_a_run_resumes_from_an_archive_that_has_moved(cli):
+    write_archive("set/Waves_TRAIN.tsv", *waves(20))
+    write_archive("set/Waves_TEST.tsv", *waves(12, seed=1))
+    run = train(dataset="ucr", path="set")
+    Path("set").rename("moved")
+    assert gafcnn.resume(run, "moved").metrics["test"] == run.metrics["test"]

@@ -67,6 +67,10 @@ MISTAKES = [
     ("model.encode_channels=[16,", "encode_channels"),
     ("seed=0,1", "-m"),
     ("seed", "KEY=VALUE"),
+    ("dataset=null", "every run needs"),
+    ("~dataset", "every run needs"),
+    ("transform.name=mtf", "write transform=mtf"),
+    ("-m --cfg seed=0,1", "Leave out -m"),
     ("--bogus", "--help"),
     ("dataset.test_size=1.5", "dataset.test_size=1.5"),
     ("dataset.test_size=0.97", "Too few rows"),
@@ -138,6 +142,27 @@ def test_a_run_is_never_overwritten(cli):
     cli(*on_csv(plant(), "hydra.run.dir=run"))
     assert "already holds a run" in cli(*on_csv(plant(), "hydra.run.dir=run"), fails=True)
     assert "already holds a run" in cli("eval", "run=run", "hydra.run.dir=run", fails=True)
+
+
+@pytest.mark.parametrize("name", ["history.csv", "config.yaml", "demo.csv"])
+def test_a_users_file_in_the_run_folder_is_kept(cli, name):
+    Path(name).write_text("mine")
+    assert f"overwrite its {name}" in cli("train", *BRIEF, "hydra.run.dir=.", fails=True)
+    assert Path(name).read_text() == "mine"
+
+
+def test_the_run_folder_takes_hydras_timestamp(cli):
+    cli(*on_csv(plant(), "hydra.run.dir=runs/${now:%Y}"))
+    assert [it.name.isdigit() for it in Path("runs").iterdir()] == [True]
+
+
+def test_absent_time_and_group_columns_are_noted_and_misspelt_ones_refused(cli):
+    cli(*on_csv(plant().assign(unit=lambda it: it.index // 200), "dataset.group=unit"))
+    plant()[["a", "b"]].to_csv("bare.csv", index=False)
+    printed = cli("predict", "run=latest", "input=bare.csv")
+    assert "taken as one series" in printed and "no time column" in printed
+    for typo, meant in (("dataset.group=unti", "unit"), ("dataset.time=tiem", "time")):
+        assert f"'{meant}'" in cli("predict", "run=latest", "input=data.csv", typo, fails=True)
 
 
 def test_eval_refuses_changed_training_data_but_scores_it_as_input(cli):

@@ -113,3 +113,20 @@ def test_categories_and_calendar_are_learnt():
 def test_pca_trains_on_components():
     run = train(plant().assign(twin=lambda it: 2 * it.a), pca=2)
     assert run.model.spec.features.names == ["component 1", "component 2"] and run.metrics["test"]["nrmse"] < 0.5
+
+
+def test_a_blank_category_is_filled_and_flagged_unless_blanks_are_usual():
+    frame = plant().assign(mode=lambda it: np.where(it.index // 50 % 2, "on", "off"))
+    frame["holiday"] = np.where(frame.index % 100 < 5, "feast", None)
+    model, blanked = train(frame).model, frame.copy()
+    blanked.loc[175, "mode"] = None
+    whole, filled = model.predict(frame), model.predict(blanked)
+    assert filled.y.equals(whole.y)
+    assert filled["flags"].str.contains("filled").to_numpy().nonzero()[0].tolist() == [175]
+
+
+def test_rows_at_a_faster_rate_are_flagged():
+    frame = plant(460)
+    frame.loc[400:, "time"] = pd.date_range(frame.time[400], periods=60, freq="10min")
+    merged = train(plant()).model.predict(frame)["flags"].str.contains("merged")
+    assert not merged[:400].any() and merged[400:].all()

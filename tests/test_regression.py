@@ -210,3 +210,23 @@ def test_a_long_file_predicted_on_several_threads_equals_its_parts(monkeypatch):
     write_csv("parts.csv", model.predict(frame)[["y"]].to_dict("series"))
     np.testing.assert_allclose(pd.read_csv("parts.csv").y, whole.y, rtol=1e-5)
     assert torch.get_num_threads() == threads
+
+
+def test_bursts_too_rare_for_the_usual_range_survive():
+    rng, is_on = np.random.default_rng(0), np.arange(10_000) % 2000 == 1000
+    frame = pd.DataFrame({"mains": rng.normal(100, 5, 10_000), "y": rng.normal(5, 1, 10_000)}).add(1500 * is_on, axis=0)
+    predicted = train(frame, steps=30).model.predict(frame).y
+    assert predicted[9000] == pytest.approx(1505, rel=0.1) and predicted[~is_on].max() < 100
+
+
+def test_a_wild_target_value_is_counted_and_does_not_flatter_the_score(capsys):
+    frame = plant().assign(y=np.random.default_rng(1).normal(size=400))
+    frame.loc[[50], "y"] = -9999
+    assert train(frame, verbose=True).metrics["test"]["nrmse"] > 0.8
+    assert "y (1 capped)" in capsys.readouterr().out
+
+
+def test_a_validation_share_under_one_row_and_a_footer_in_a_frame():
+    run = train(plant(60), val_size=0.005)
+    assert run.metrics["validation"]["targets"]["y"]["rows"] >= 4
+    assert run.model.predict(plant(60), footer_rows=1).index.tolist() == list(range(59))

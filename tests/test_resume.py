@@ -100,3 +100,9 @@ def test_two_processes_share_one_run():
     assert result.stdout.count("Saved to") == result.stdout.count("epoch 2/2") == 1
     metrics = json.loads((folder / "metrics.json").read_text())
     assert metrics["processes"] == 2 and metrics["test"]["nrmse"] < 0.15
+
+
+def test_shifted_times_are_refused_if_they_are_features(cli):
+    cli(*on_csv(plant(), "dataset.calendar=true", "hydra.run.dir=run"))
+    plant().assign(time=lambda it: it.time + it.time.diff().iloc[1] * 79).to_csv("data.csv", index=False)
+    assert "have changed" in cli("train", "resume=run", fails=True)

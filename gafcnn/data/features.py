@@ -26,6 +26,7 @@ class Flag(IntFlag):
     out_of_range = 2
     short_context = 4
     new_category = 8
+    merged = 16
 
 
 class Features(Frozen):
@@ -36,25 +37,38 @@ class Features(Frozen):
     numeric: dict[str, Scale]
     projection: Projection | None
     categories: dict[str, tuple[str, ...]]
+    often_blank: tuple[str, ...]  # of the categories: there a blank is a state, such as "no holiday", and is not filled
     calendar: bool
     often_missing: tuple[str, ...]
     causal: bool
 
     @classmethod
-    def fit(cls, recording: Recording, columns: list[str], training: Rows, dataset: DatasetSettings) -> "Features":
-        numeric, categories, often_missing = {}, {}, []
+    def fit(
+        cls,
+        recording: Recording,
+        columns: list[str],
+        training: Rows,
+        dataset: DatasetSettings,
+        bursts: np.ndarray | None,
+    ) -> "Features":
+        numeric, categories, often_missing, often_blank = {}, {}, [], []
         for column in columns:
             if recording.table.is_text(column):
-                categories[column] = tuple(category_counts(recording, column, training))
+                counts = category_counts(recording, column, training)
+                categories[column] = tuple(counts)
+                n_rows = len(recording.table) if training.mask is None else training.mask[recording.timeline.slot].sum()
+                if sum(counts.values()) < (1 - _OFTEN_MISSING) * n_rows:
+                    often_blank.append(column)
                 continue
             values = training.of(recording.numbers(column))
-            numeric[column] = Scale.fit(values)
+            numeric[column] = Scale.fit(values, bursts)
             if np.isnan(values).mean() > _OFTEN_MISSING:
                 often_missing.append(column)
         features = cls(
             numeric=numeric,
             projection=None,
             categories=categories,
+            often_blank=tuple(often_blank),
             calendar=dataset.calendar,
             often_missing=() if dataset.pca else tuple(often_missing),
             causal=dataset.is_causal,
@@ -95,7 +109,7 @@ class Features(Frozen):
         scaled = np.empty((len(self.numeric), n_rows), np.float32) if self.projection else values
         was_filled = dict(zip(self.often_missing, values[n_series - len(self.often_missing) :], strict=True))
         for index, (column, scale) in enumerate(self.numeric.items()):
-            raw = rows.of(recording.numbers(column))
+            raw = rows.of(recording.numbers(column, self.causal))
             is_missing = np.isnan(raw)
             flags |= is_missing * np.uint8(Flag.filled) | scale.is_outside(raw) * np.uint8(Flag.out_of_range)
             unit = tame(scale.to_unit(raw))
@@ -112,15 +126,17 @@ class Features(Frozen):
 
     def _indicators_and_calendar(self, recording: Recording, rows: Rows, flags: np.ndarray) -> Iterator[np.ndarray]:
         def on_grid(is_true: np.ndarray) -> np.ndarray:
-            return rows.of(recording.timeline.gather(is_true.astype(np.float32)))
+            return rows.of(recording.timeline.gather(is_true.astype(np.float32), self.causal))
 
         for column, known in self.categories.items():
             codes, labels = recording.table.categories(column)
             place = {label: index for index, label in enumerate(known)}
             places = np.array([*(place.get(label, len(known)) for label in labels), -1])[codes]
             flags |= (on_grid(places == len(known)) > 0) * np.uint8(Flag.new_category)
+            unknown = np.where((places < 0) & (column not in self.often_blank), np.nan, 0)
+            flags |= np.isnan(on_grid(unknown)) * np.uint8(Flag.filled)
             for index in range(min(len(known), _ENCODED_CATEGORIES)):
-                yield fill(on_grid(places == index), rows.bounds, 0.0, self.causal)
+                yield fill(on_grid(unknown + (places == index)), rows.bounds, 0.0, self.causal)
         if self.calendar:
             if not recording.is_clock or recording.timeline.wall is None:
                 raise GafcnnError(f"dataset.calendar needs dates and times, and {recording.table.name} shows none.")

@@ -68,9 +68,9 @@ class Recording:
     def is_clock(self) -> bool:
         return self.times is not None and self.times.is_clock
 
-    def numbers(self, column: str) -> np.ndarray:
+    def numbers(self, column: str, causal: bool = False) -> np.ndarray:
         """A column's value at each row of the grid."""
-        return self.timeline.gather(self.table.numbers(column))
+        return self.timeline.gather(self.table.numbers(column), causal)
 
     def rows(self, mask: np.ndarray | None = None) -> Rows:
         """The rows that `mask` selects. Within a segment they must be consecutive."""
@@ -93,9 +93,11 @@ class Recording:
         cells = self.table.original(column)
         return cells if input_rows is None else cells.take(to_arrow(input_rows))
 
-    def digest(self, columns: Iterable[str], rows: Rows) -> str:
+    def digest(self, columns: Iterable[str], rows: Rows, with_times: bool) -> str:
         """A fingerprint of these columns' values, whatever format or order their file had."""
         digest = hashlib.sha256(rows.bounds.astype(np.int64).tobytes())
+        if with_times and self.timeline.wall is not None:
+            digest.update(rows.of(self.timeline.wall).tobytes())
         for column in columns:
             if self.table.is_text(column):
                 codes, labels = self.table.categories(column)

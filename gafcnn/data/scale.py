@@ -21,13 +21,15 @@ class Scale(Frozen):
     std: float
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "Scale":
+    def fit(cls, values: np.ndarray, bursts: np.ndarray | None = None) -> "Scale":
+        """The values at the rows `bursts` are real, however wild they look."""
+        real = values[:0] if bursts is None else values[bursts]
         values = np.sort(values[~np.isnan(values)])
-        tail = -(-len(values) // 2000) if len(values) >= 10 else 0
-        low, high = values[tail], values[-1 - tail]
+        low, high = usual_range(values)
+        low, high = np.nanmin(real, initial=low), np.nanmax(real, initial=high)
         reach = FENCE * (high - low) or np.inf
         kept = values[np.searchsorted(values, low - reach) : np.searchsorted(values, high + reach, side="right")]
-        return cls(low=kept[0], high=kept[-1], median=values[len(values) // 2], std=values.std())
+        return cls(low=kept[0], high=kept[-1], median=values[len(values) // 2], std=kept.std())
 
     def to_unit(self, values: np.ndarray) -> np.ndarray:
         """A constant attribute maps to 0 whatever its later values: training showed nothing of their effect."""
@@ -42,6 +44,12 @@ class Scale(Frozen):
 
     def is_outside(self, values: np.ndarray) -> np.ndarray:
         return (values < self.low) | (values > self.high)
+
+
+def usual_range(ordered: np.ndarray) -> tuple[float, float]:
+    """Without the most extreme value in 2,000 at each end."""
+    tail = -(-len(ordered) // 2000) if len(ordered) >= 10 else 0
+    return ordered[tail], ordered[-1 - tail]
 
 
 def tame(unit: np.ndarray) -> np.ndarray:

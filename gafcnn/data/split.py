@@ -56,8 +56,9 @@ def ranks_of(position: np.ndarray) -> np.ndarray:
 def validation_blocks(shares: np.ndarray, members: int, val_size: float) -> np.ndarray:
     """(members, items): True where a member does not train. Member 0 has the latest block.
 
-    The blocks are spread evenly from the start. On drifting data the latest rows are worth the most, so every
-    member keeps them.
+    The blocks are spread evenly from the start. On drifting data the latest rows are worth the most, so no block
+    takes them unless the blocks fill the whole period.
     """
+    val_size = max(val_size, min(1.01 / np.count_nonzero(~np.isnan(shares)), 0.5))  # at least one item
     starts = np.arange(members)[::-1] * min(1 / members, (1 - val_size) / max(members - 1, 1))
     return np.stack([(shares >= start) & (shares < start + val_size) for start in starts.tolist()])

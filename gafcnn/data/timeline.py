@@ -25,11 +25,24 @@ class Timeline:
     instants: np.ndarray | None  # per grid row
     wall: np.ndarray | None
     step: int | None  # None without times, or with only one instant in each group
-    merged: int  # input rows that share a slot with an earlier one
+    repeats: np.ndarray  # the input rows that share a slot with an earlier one
     is_identity: bool
 
-    def gather(self, values: np.ndarray) -> np.ndarray:
-        """One value per input row to one per grid row: the mean of those present, or NaN."""
+    @property
+    def merged(self) -> int:
+        return len(self.repeats)
+
+    def is_merged(self, causal: bool) -> np.ndarray:
+        """For each input row, whether its slot's values are not simply its own."""
+        merged = np.zeros(len(self.slot), bool)
+        merged[self.repeats] = True
+        return merged if causal or not self.merged else np.isin(self.slot, self.slot[merged])
+
+    def gather(self, values: np.ndarray, causal: bool = False) -> np.ndarray:
+        """One value per input row to one per grid row: the mean of those present, or NaN.
+
+        With `causal`, the earliest row's value, as a mean would let it see the later ones.
+        """
         if self.is_identity:
             return values
         if not self.merged:
@@ -37,6 +50,7 @@ class Timeline:
             grid[self.slot] = values
             return grid
         present = ~np.isnan(values)
+        present[self.repeats] &= not causal
         slots = self.slot[present]
         with np.errstate(invalid="ignore"):
             means = np.bincount(slots, values[present], self.n_slots) / np.bincount(slots, minlength=self.n_slots)
@@ -69,7 +83,7 @@ def build_timeline(
         advance[breaks] = 1
     position = np.concatenate([[0], np.cumsum(advance)])
     n_slots = int(position[-1]) + 1
-    merged = len(advance) - int(np.count_nonzero(advance))
+    repeats = np.flatnonzero(advance == 0) + 1
     starts = np.concatenate([[0], np.flatnonzero(breaks) + 1])
     slot = position
     if order is not None:
@@ -89,8 +103,8 @@ def build_timeline(
         instants=grid_instants,
         wall=grid_wall,
         step=None if times is None else step,
-        merged=merged,
-        is_identity=order is None and not merged and n_slots == len(table),
+        repeats=repeats if order is None else order[repeats],
+        is_identity=order is None and not len(repeats) and n_slots == len(table),
     )
 
 

@@ -33,7 +33,8 @@ class LinearPath(nn.Module):
     def forward(self, windows: Tensor) -> Tensor:
         """(series, batch, before + time + after) to (members, targets, batch, time)."""
         both = torch.cat([windows, windows.clamp(0, 1)], 1).transpose(0, 1)
-        lagged = functional.conv1d(both, self.weight.flatten(0, 1)).transpose(0, 1)
+        exact = torch.float64 if windows.is_cuda else both.dtype  # cuDNN would round float32 to TF32's ten bits
+        lagged = functional.conv1d(both.to(exact), self.weight.flatten(0, 1).to(exact)).to(both.dtype).transpose(0, 1)
         whole, within_range = lagged.unflatten(0, self.weight.shape[:2]).chunk(2, 2)
         return torch.addcmul(whole + self.bias, self.ceded, within_range, value=-1)
 
@@ -57,7 +58,7 @@ class LinearPath(nn.Module):
         spread = spread + 0.003
         design = design.sub_(centre[:, None]).div_(spread[:, None])
         gram, penalties = design @ design.T, design.new_tensor(_PENALTIES)
-        solutions, errors = [], torch.zeros_like(penalties)
+        solutions, errors, own_errors = [], torch.zeros_like(penalties), torch.zeros_like(penalties)
         for held in held_out:
             held = held & ~held.all()
             unseen, count = design[:, held], int((~held).sum())
@@ -66,10 +67,13 @@ class LinearPath(nn.Module):
             projected = directions.T @ (design @ ((labels - level) * ~held)) / count
             weights = (projected / (variances.clamp(min=0) + penalties[:, None])) @ directions.T
             biases = level - weights @ mean
-            errors += (weights @ unseen + biases[:, None] - labels[held]).square().sum(1)
+            misses = (weights @ design + biases[:, None] - labels).square_()
+            errors += misses[:, held].sum(1) / held_out.sum().clamp(min=1)
+            own_errors += misses[:, ~held].mean(1) / len(held_out)
             solutions.append((weights / spread, biases))
+        errors = errors.maximum(own_errors)  # the held-out blocks may have missed every rare event
         chosen = int((errors <= errors.min() * _TOLERANCE).nonzero().max())
-        unexplained = (errors[chosen] / held_out.sum() / (variance + 1e-12)).nan_to_num(1).clamp(max=1)
+        unexplained = (errors[chosen] / (variance + 1e-12)).clamp(max=1)
         # A line that fits poorly is a bias that the network would have to undo, as with an appliance that is mostly
         # off. So the members cede from all to none of it within the training range. Beyond that, all keep its slope.
         most = ((unexplained - _GOOD_FIT) / (_POOR_FIT - _GOOD_FIT)).clamp(0, 1) * (own is None)

@@ -1,5 +1,6 @@
 """What every trained model can do."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,7 @@ from gafcnn.predictor.storage import save_tensors
 if TYPE_CHECKING:
     import pandas as pd
 
+log = logging.getLogger(__name__)
 Source: TypeAlias = "Path | str | pd.DataFrame"
 _PREDICTION_BYTES = 2**30
 
@@ -85,7 +87,18 @@ class Predictor(Generic[SpecType, NetworkType]):
 
     def open(self, source: Source, given: NewFile) -> Recording:
         dataset = self.dataset_for(given)
-        return Recording.open(read_table(source, dataset), dataset, self.spec.axis)
+        table = read_table(source, dataset)
+        for name in (*(given.time or ()), *filter(None, [given.group])):
+            table.find(name)
+        trained, recording = self.spec.axis, Recording.open(table, dataset, self.spec.axis)
+        if trained.group and not recording.axis.group:
+            log.warning(
+                f"Note: {table.name} has no column '{trained.group}', so it is taken as one series. "
+                "If it holds several, set dataset.group."
+            )
+        if trained.time and not recording.axis.time and given.time is None:
+            log.warning(f"Note: {table.name} has no time column, so its rows are taken oldest first, one step apart.")
+        return recording
 
     def dataset_for(self, given: NewFile) -> DatasetSettings:
         """The training file's layout is forgotten, since the next export may differ. Its missing markers are kept."""

@@ -61,7 +61,7 @@ class Regressor(Predictor[RegressionSpec, FieldRegressor]):
 
     def predict(self, data: Source, *, coverage: float | None = None, **dataset: Any) -> "pd.DataFrame":
         frame = super().predict(data, coverage=coverage, **dataset)
-        return frame if isinstance(data, str | os.PathLike) else frame.set_axis(data.index)
+        return frame if isinstance(data, str | os.PathLike) else frame.set_axis(data.index[: len(frame)])
 
     def stream(self, *, coverage: float | None = None, **dataset: Any) -> Stream:
         """A live predictor: give its `update` the new rows as they arrive."""
@@ -81,7 +81,9 @@ class Regressor(Predictor[RegressionSpec, FieldRegressor]):
         for index, name in enumerate(self.spec.targets):
             columns.append((name, estimate.value[index]))
             columns += [(f"{name}_lower", estimate.lower[index]), (f"{name}_upper", estimate.upper[index])]
-        return Prediction(named_apart([*columns, ("flags", flag_names(flags[slots]))]), flags[slots])
+        is_merged = recording.timeline.is_merged(self.settings.dataset.is_causal)[first_row:]
+        flags = flags[slots] | is_merged * np.uint8(Flag.merged)
+        return Prediction(named_apart([*columns, ("flags", flag_names(flags))]), flags)
 
     def series_of(self, recording: Recording) -> tuple[Series, np.ndarray]:
         """The network's input and the flags, for every row of the grid."""

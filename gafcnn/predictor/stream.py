@@ -40,9 +40,9 @@ class Stream:
             codes, labels = new.table.categories(name)
             columns[name] = to_arrow([*labels, ""]).take(to_arrow(codes % (len(labels) + 1)))
         if self._kept:
-            if {name: it.type for name, it in columns.items()} != {name: it.type for name, it in self._kept.items()}:
+            if columns.keys() != self._kept.keys():
                 raise GafcnnError("These rows have other time or group columns than the stream's earlier rows.")
-            columns = {name: pa.concat_arrays([self._kept[name], cells]) for name, cells in columns.items()}
+            columns = {name: _joined(self._kept[name], cells) for name, cells in columns.items()}
         recording = Recording.open(Table("The stream", list(columns), list(columns.values())), self._dataset, spec.axis)
         first_row = len(recording.table) - len(new.table)
         self._refuse_late_rows(recording, first_row)
@@ -55,7 +55,7 @@ class Stream:
         for name, count in zip(names, np.bincount(groups[~keep], minlength=len(names)).tolist(), strict=True):
             self._dropped[name] = self._dropped.get(name, 0) + count
         self._kept = self._carried(recording, columns, keep)
-        return frame if isinstance(rows, str | os.PathLike) else frame.set_axis(rows.index)
+        return frame if isinstance(rows, str | os.PathLike) else frame.set_axis(rows.index[: len(frame)])
 
     def _refuse_late_rows(self, recording: Recording, first_row: int) -> None:
         slots = recording.timeline.slot
@@ -87,9 +87,14 @@ class Stream:
         for name in self._model.spec.features.numeric:
             values = recording.table.numbers(name)
             if np.isnan(values[is_first]).any():
-                known = fill(timeline.gather(values), timeline.bounds, np.nan, causal=True)
+                known = fill(timeline.gather(values, causal=True), timeline.bounds, np.nan, causal=True)
                 columns[name] = to_arrow(np.where(is_first, known[timeline.slot], values))
         return {name: cells.filter(to_arrow(keep)) for name, cells in columns.items()}
+
+
+def _joined(earlier: pa.Array, later: pa.Array) -> pa.Array:
+    """History read from a file may have times as text, and live rows as timestamps."""
+    return pa.concat_arrays([it if earlier.type == later.type else it.cast(pa.string()) for it in (earlier, later)])
 
 
 def _whole(cells: pa.Array | pa.ChunkedArray) -> pa.Array:

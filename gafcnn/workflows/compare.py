@@ -3,12 +3,14 @@
 import json
 import logging
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gafcnn.compose import GROUPS, compose
 from gafcnn.errors import GafcnnError
 from gafcnn.files import atomic_write, write_csv
 from gafcnn.results.tables import as_text, number
@@ -27,6 +29,7 @@ _PLOTTED = 40
 class _Scored:
     folder: Path
     settings: dict[str, str]
+    data: str
     is_classification: bool
     validation: float
     test: float | None
@@ -45,6 +48,8 @@ def write_comparison(paths: tuple[PathLike, ...], output: PathLike | None) -> di
     if len({run.is_classification for run in runs}) > 1:
         raise GafcnnError("These runs mix regression and classification, whose scores cannot be ranked together.")
     score_name = "error" if runs[0].is_classification else "nRMSE"
+    if _variety([run.settings | {"data": run.data} for run in runs]) > _variety([run.settings for run in runs]):
+        runs = [replace(run, settings=run.settings | {"data": run.data}) for run in runs]
     keys = _telling_keys([run.settings for run in runs])
     alike: dict[tuple[str, ...], list[_Scored]] = {}
     for run in sorted(runs, key=lambda run: run.validation):
@@ -90,7 +95,7 @@ def _finished_runs(paths: tuple[PathLike, ...]) -> list[_Scored]:
     for folder in folders.values():
         try:
             metrics = json.loads((folder / METRICS_FILE).read_bytes())
-            validation, test = float(metrics["validation"]["score"]), metrics["test"]
+            validation, test, data = float(metrics["validation"]["score"]), metrics["test"], metrics["data"]
         except (OSError, ValueError, KeyError, TypeError):
             log.info(
                 f"Left out {folder}: {'it failed' if (folder / ERROR_FILE).exists() else 'it has no validation score'}."
@@ -99,7 +104,7 @@ def _finished_runs(paths: tuple[PathLike, ...]) -> list[_Scored]:
         settings = read_settings(folder / CONFIG_FILE)
         is_classification = settings.dataset.is_classification
         test = test and (1 - test["accuracy"] if is_classification else test["nrmse"])
-        runs.append(_Scored(folder, _flat(settings.model_dump(mode="json")), is_classification, validation, test))
+        runs.append(_Scored(folder, _flat(settings.model_dump(mode="json")), data, is_classification, validation, test))
     if not runs:
         raise GafcnnError(f"There is no finished run in {', '.join(map(str, paths)) or 'an empty list of folders'}.")
     return runs
@@ -118,13 +123,23 @@ def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 def _telling_keys(settings: list[dict[str, str]]) -> list[str]:
     """The keys that differ between runs, without those that merely follow from the choice of a group."""
-
-    def variety(*keys: str) -> int:
-        return len({tuple(run[key] for key in keys) for run in settings})
-
-    differing = [key for key in settings[0] if variety(key) > 1]
+    differing = [key for key in settings[0] if len({run[key] for run in settings}) > 1]
     choices = [key for key in differing if key.endswith(".name")]
-    return choices + [key for key in differing if variety(key, *choices) > variety(*choices)]
+    defaults = [_defaults(*(f"{group}={run[f'{group}.name']}" for group in GROUPS)) for run in settings]
+    changed = {key for run, usual in zip(settings, defaults, strict=True) for key in run if run[key] != usual.get(key)}
+    return choices + [key for key in differing if key in changed and key not in choices]
+
+
+@cache
+def _defaults(*choices: str) -> dict[str, str]:
+    try:
+        return _flat(compose(choices).model_dump(mode="json"))
+    except GafcnnError:  # a choice from a user's own --config-dir
+        return {}
+
+
+def _variety(settings: list[dict[str, str]]) -> int:
+    return len({tuple(run.values()) for run in settings})
 
 
 def _plot(path: Path, labels: list[str], table: dict[str, Any], score_name: str) -> None:

@@ -59,6 +59,8 @@ def write_fields(
 ) -> Path:
     dataset, transform = settings.dataset, settings.transform
     encoding = Encoding.of_inputs(transform)
+    if dataset.pca or dataset.calendar:
+        raise GafcnnError("encode takes the file's own columns: dataset.pca and dataset.calendar are for train.")
     if output is not None and Path(output).suffix.lower() != ".npz":
         raise GafcnnError(f"Fields are written as NumPy arrays, so output={output} should end in .npz.")
     is_archive = dataset.source == "archive" and isinstance(data, str | os.PathLike)

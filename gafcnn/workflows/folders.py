@@ -55,6 +55,13 @@ def refuse_if_holds_run(folder: PathLike | None) -> None:
         raise GafcnnError(f"{folder} already holds a run. Choose another folder, or continue it with resume={folder}.")
 
 
+def refuse_if_holds(folder: PathLike | None, *names: str) -> None:
+    for name in names:
+        if folder is not None and Path(folder, name).expanduser().exists():
+            advice = f", or if a run stopped there, use resume={folder}" if name == CONFIG_FILE else ""
+            raise GafcnnError(f"A run in {folder} would overwrite its {name}. Choose another folder{advice}.")
+
+
 def find_in_run(run: PathLike, name: str) -> Path:
     """The file `name` of a run, given as its folder, its checkpoint or `latest`."""
     path = Path(run).expanduser()

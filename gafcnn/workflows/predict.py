@@ -23,6 +23,7 @@ _MEANINGS = {
     Flag.out_of_range: "an input lies outside the training range",
     Flag.short_context: "near the edge of the file, a group or a long gap",
     Flag.new_category: "a category that training never saw",
+    Flag.merged: "shares its time step with other rows",
 }
 
 

@@ -52,7 +52,7 @@ class RegressionStudy(Study):
                 raise GafcnnError(
                     f"Too few rows: '{name}' has {count} values to train on, and needs at least {FEWEST_LABELS}."
                 )
-            scales[name] = Scale.fit(values)
+            scales[name] = Scale.fit(values, self.bursts)
             row[:] = scales[name].to_unit(wanted)
         return scales, labels
 
@@ -66,6 +66,9 @@ class RegressionStudy(Study):
 
     def check(self) -> None:
         _ = self.labelled
+
+    def scales(self, features: Features) -> dict[str, Scale]:
+        return features.numeric | self.labelled[0]
 
     def inputs(self, features: Features, device: torch.device) -> tuple[Series, np.ndarray]:
         """The training rows' series and flags. They are filled apart from the test rows."""
@@ -197,7 +200,7 @@ def _compare(
         pairs = zip(model.spec.targets, _real(model, means)[:, 0], strict=True)
         bounds = recording.timeline.bounds
         estimates["persistence"] = np.stack(
-            [fill(recording.numbers(name), bounds, mean, True)[rows] for name, mean in pairs]
+            [fill(recording.numbers(name, causal=True), bounds, mean, True)[rows] for name, mean in pairs]
         )
     training = study.inputs(model.spec.features, model.device)[0]
     lags = baselines.lags_for(len(series.values), dataset.is_causal)

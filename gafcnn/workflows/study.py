@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,15 @@ import torch
 
 from gafcnn.config import Settings
 from gafcnn.data.archive import find_splits
+from gafcnn.data.bursts import find_bursts
+from gafcnn.data.columns import choose_features
 from gafcnn.data.demo import write_demo
 from gafcnn.data.downloads import fetch
 from gafcnn.data.features import Features
 from gafcnn.data.read import read_table
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.samples import archive_table
+from gafcnn.data.scale import Scale
 from gafcnn.data.timeline import describe_instant, describe_step
 from gafcnn.errors import GafcnnError
 from gafcnn.predictor.base import Source
@@ -61,8 +65,25 @@ class Study:
             dict.fromkeys(map(self.recording.table.find, [dataset.label] if dataset.label else dataset.targets))
         )
 
+    @cached_property
+    def chosen(self) -> tuple[list[str], dict[str, str]]:
+        """The feature columns, and those left out with the reason for each."""
+        return choose_features(self.recording, self.settings.dataset, self.training)
+
+    @cached_property
+    def bursts(self) -> np.ndarray | None:
+        if self.settings.dataset.is_classification:
+            return None
+        return find_bursts(self.recording, self.training, self.answers, self.chosen[0])
+
+    def fit_features(self) -> Features:
+        return Features.fit(self.recording, self.chosen[0], self.training, self.settings.dataset, self.bursts)
+
+    def scales(self, features: Features) -> dict[str, Scale]:
+        return features.numeric
+
     def digest(self, features: Features, rows: Rows) -> str:
-        return self.recording.digest([*features.columns, *self.answers], rows)
+        return self.recording.digest([*features.columns, *self.answers], rows, features.calendar)
 
     def check(self) -> None:
         """Refuses training rows that have too little to learn from."""
@@ -80,7 +101,7 @@ class Study:
         """Scores the model on the test rows, or on all of an `other` recording. None if there is nothing to score."""
         raise NotImplementedError
 
-    def describe(self, features: Features, left_out: dict[str, str]) -> None:
+    def describe(self, features: Features) -> None:
         recording, dataset = self.recording, self.settings.dataset
         timeline, axis = recording.timeline, recording.axis
         lines = {"Data": f"{recording.table.name}: {len(recording.table):,} rows"}
@@ -101,7 +122,12 @@ class Study:
         if features.projection:
             lines["PCA"] = f"{features.n_fielded} components"
         lines["Label" if dataset.label else "Targets"] = _listed(list(map(self._with_missing, self.answers)))
-        lines["Left out"] = _listed([f"{name} ({reason})" for name, reason in left_out.items()])
+        lines["Left out"] = _listed([f"{name} ({reason})" for name, reason in self.chosen[1].items()])
+        wild = {
+            name: int(scale.is_outside(self.training.of(recording.numbers(name))).sum())
+            for name, scale in self.scales(features).items()
+        }
+        lines["Outliers"] = _listed([f"{name} ({count:,} capped)" for name, count in wild.items() if count])
         for name, mask in (("Training", ~self.is_test), ("Test", self.is_test)):
             if count := int(mask[timeline.slot].sum()):
                 lines[name] = f"{count:,} rows" + (f", {self._period(mask)}" if axis.time else "")

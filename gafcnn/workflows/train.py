@@ -14,17 +14,16 @@ from typing import Any
 import torch
 
 from gafcnn.config import Device, Settings
-from gafcnn.data.columns import choose_features
-from gafcnn.data.features import Features
 from gafcnn.errors import GafcnnError
 from gafcnn.models.build import check_settings
 from gafcnn.predictor.base import Source
 from gafcnn.training import processes
 from gafcnn.training.loop import best_epoch, fit, seeded
-from gafcnn.training.state import STATE_FILE
+from gafcnn.training.state import HISTORY_FILE, STATE_FILE
 from gafcnn.workflows.classification import ClassificationStudy
 from gafcnn.workflows.folders import (
     CONFIG_FILE,
+    METRICS_FILE,
     MODEL_FILE,
     PathLike,
     console,
@@ -32,16 +31,18 @@ from gafcnn.workflows.folders import (
     logging_to,
     output_folder,
     read_settings,
+    refuse_if_holds,
     refuse_if_holds_run,
     settings_as_yaml,
     write_text,
 )
-from gafcnn.workflows.outputs import Run, write_results
+from gafcnn.workflows.outputs import PREDICTIONS_FILE, Run, write_results
 from gafcnn.workflows.regression import RegressionStudy
 from gafcnn.workflows.study import DEMO_FILE, Study, open_training_data
 
 log = logging.getLogger(__name__)
 LOG_FILE = "train.log"
+_WRITTEN = (CONFIG_FILE, HISTORY_FILE, METRICS_FILE, PREDICTIONS_FILE, LOG_FILE, "report.html", "figures")
 
 
 def train(data: "Source | None" = None, *, output: PathLike | None = None, verbose: bool = True, **keys: Any) -> Run:
@@ -66,6 +67,7 @@ def start(settings: Settings, output: PathLike | None = None, data: "Source | No
     check_settings(settings)
     device = processes.choose_device(settings.trainer.device)
     refuse_if_holds_run(output)
+    refuse_if_holds(output, *_WRITTEN, *[DEMO_FILE] * (settings.dataset.source == "demo"))
     with processes.joined(device), ExitStack() as stack:
         folder = processes.from_first(lambda: stack.enter_context(output_folder("train", output)))
         if processes.rank() == 0:
@@ -90,6 +92,9 @@ def resume(run: PathLike, data: "Source | None" = None, *, device: Device | None
 
 
 def open_study(settings: Settings, folder: Path, data: "Source | None" = None) -> Study:
+    if settings.dataset.source == "archive" and isinstance(data, Path | str):  # its test file has moved with it
+        settings = settings.model_copy(update={"dataset": settings.dataset.model_copy(update={"path": str(data)})})
+        data = None
     recording = open_training_data(settings, folder, data)
     return (ClassificationStudy if settings.dataset.is_classification else RegressionStudy)(settings, recording)
 
@@ -109,9 +114,8 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
     with recorded, processes.quiet_unless_first(), _resumable(folder):
         study = open_study(settings, folder, data)
         study.check()
-        columns, left_out = choose_features(study.recording, settings.dataset, study.training)
-        features = Features.fit(study.recording, columns, study.training, settings.dataset)
-        study.describe(features, left_out)
+        features = study.fit_features()
+        study.describe(features)
         with seeded(settings.seed):
             model, task = study.begin(features, device)
         summary = transcript.getvalue()
@@ -129,7 +133,11 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
         model.save(folder / MODEL_FILE)
         metrics: dict[str, Any] = {"validation": validation, "best_epoch": kept}
         metrics["seconds"] = round(time.perf_counter() - started, 2)
-        metrics |= {"threads": torch.get_num_threads(), "processes": processes.count()}
+        metrics |= {
+            "threads": torch.get_num_threads(),
+            "processes": processes.count(),
+            "data": model.spec.training_digest[:12],
+        }
         metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)
         log.info(f"\nSaved to {folder}")
     write_text(folder / LOG_FILE, transcript.getvalue())
