@@ -40,7 +40,7 @@ class ClassificationTask:
         fit_inputs(network, network.channels, samples[:, _at_most(everything, 8 * batch_size)])
 
     def default_steps_per_epoch(self) -> int:
-        return min(max(round(3.5 * math.sqrt(len(self.labels))), 20), 300)
+        return min(15 + len(self.labels) // 3, 200)
 
     def batches(self, steps: int, batch_size: int) -> Iterator[tuple[Tensor, ...]]:
         (_, count, length), device = self.samples.shape, self.samples.device

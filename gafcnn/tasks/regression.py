@@ -53,7 +53,8 @@ class RegressionTask:
         self.std = self.labels.new_tensor([max(np.nanstd(row), 1e-3) for row in labels]).view(-1, 1, 1)
         self.spread = self.std.clone()  # of what the network has to explain
         self.shares = torch.from_numpy(shares).to(device)
-        self.is_in_time_order = settings.dataset.split != "group"
+        # With few events, a recent one would be taken for drift and predicted from then on.
+        self.may_drift = settings.dataset.split != "group" and not any(map(_is_mostly_at_rest, labels))
         self._plan_draws(self.shares)
         self.validation_rows = self._thinned(self.held_out.any(0).nonzero().squeeze(1))
         self._fit_statistics(own)
@@ -82,7 +83,7 @@ class RegressionTask:
             weights = usable * self.row_weights[rows]
             if network.causal and network.sees_whole_window:
                 weights[..., -1] *= length  # the only row that is used in prediction counts as much as all others
-            age = (1 - self.shares[anchors]) * self.is_in_time_order
+            age = (1 - self.shares[anchors]) * self.may_drift
             yield self.series.windows(anchors, offsets - before), columns, age, labels.nan_to_num(), weights
 
     def loss(self, network: nn.Module, batch: tuple[Tensor, ...]) -> Tensor:
@@ -169,6 +170,12 @@ class RegressionTask:
             left = network.linear.fit(self.series, rows, labels[rows], self.held_out[:, rows], target, own[target])
             self.spread[target] = left.clamp(min=1e-3)
         network.spread.copy_(self.spread)
+
+
+def _is_mostly_at_rest(labels: np.ndarray) -> bool:
+    known = labels[~np.isnan(labels)]
+    low, high = np.quantile(known[:: len(known) // 100_000 + 1], [0.1, 0.9])
+    return bool(high - low < 0.25 * known.std())
 
 
 def _mean(losses: Tensor, weights: Tensor) -> Tensor:
