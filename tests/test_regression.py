@@ -153,6 +153,17 @@ def test_the_latest_weights_near_the_best_score_are_kept_and_patience_stops_the_
     assert [it.equal(run.model.network.output.weight) for it in seen] == [False, False, True, False, False]
 
 
+def test_the_row_head_sees_one_row_and_gets_no_share_of_a_delayed_target():
+    frame = plant(600).assign(y=lambda it: it.b.abs(), late=lambda it: it.b.shift(3))
+    model = train(frame, targets=["y", "late"], steps=60).model
+    assert model.network.row.share[1] < 0.02
+    model.network.row.share.fill_(1)
+    inside = frame[["a", "b"]][:480]
+    forwards, backwards = model.predict(inside).y, model.predict(inside[::-1]).y
+    np.testing.assert_allclose(forwards, backwards[::-1], atol=1e-4)
+    assert forwards.corr(frame.y) > 0.9
+
+
 def test_a_drifting_offset_is_predicted_at_its_latest_level():
     frame = plant(1500)
     frame["y"] += np.linspace(0, 20, 1500).clip(max=16)

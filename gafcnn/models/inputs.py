@@ -98,6 +98,16 @@ class Inputs(nn.Module):
         return torch.cat([windows, quantile, changes.flatten(0, 1), ramps.flatten(0, 1)])
 
     @property
+    def n_row_channels(self) -> int:
+        return self.n_series_channels - self.n_fielded * len(self.lags)
+
+    def of_row(self, channels: Tensor) -> Tensor:
+        """Those of the `series` or `band` channels that tell of no other row."""
+        first_ramp = self.n_series_channels - self.n_fielded * _RAMPS
+        first_change = first_ramp - self.n_fielded * len(self.lags)
+        return torch.cat([channels[:first_change], channels[first_ramp : self.n_series_channels]])
+
+    @property
     def n_band_channels(self) -> int:
         return self.n_series_channels + self.n_field_channels * (1 + len(self.lags))
 

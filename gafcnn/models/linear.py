@@ -30,13 +30,15 @@ class LinearPath(nn.Module):
         self.register_buffer("bias", torch.zeros(members, n_targets, 1, 1))
         self.register_buffer("ceded", torch.zeros(members, n_targets, 1, 1))
 
-    def forward(self, windows: Tensor) -> Tensor:
-        """(series, batch, before + time + after) to (members, targets, batch, time)."""
+    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """(series, batch, before + time + after) to the path's series, and the part of it that is due to values
+        beyond the training range. Both are (members, targets, batch, time).
+        """
         both = torch.cat([windows, windows.clamp(0, 1)], 1).transpose(0, 1)
         exact = torch.float64 if windows.is_cuda else both.dtype  # cuDNN would round float32 to TF32's ten bits
         lagged = functional.conv1d(both.to(exact), self.weight.flatten(0, 1).to(exact)).to(both.dtype).transpose(0, 1)
         whole, within_range = lagged.unflatten(0, self.weight.shape[:2]).chunk(2, 2)
-        return torch.addcmul(whole + self.bias, self.ceded, within_range, value=-1)
+        return torch.addcmul(whole + self.bias, self.ceded, within_range, value=-1), whole - within_range
 
     def fit(
         self, series: Series, rows: Tensor, labels: Tensor, held_out: Tensor, target: int, own: int | None

@@ -14,6 +14,7 @@ from gafcnn.models.geometry import BandGeometry, SquareGeometry
 from gafcnn.models.inputs import LAGS, Inputs, Standardise
 from gafcnn.models.layers import Conv, mixed_precision
 from gafcnn.models.linear import LinearPath
+from gafcnn.models.row import RowHead
 from gafcnn.models.stems import SquareStem
 from gafcnn.models.trunk import Decoder, Encoder
 
@@ -43,7 +44,7 @@ class FieldRegressor(nn.Module):
     """Maps (series, batch, halo + time + halo) to the targets' fields at `columns` (see `fields.Columns`).
 
     The result is (field channels, members, targets, batch, len(columns), time). Row 0 of `columns` is the diagonal.
-    Training also passes each window's `age` (see `Drift`).
+    Training also passes each window's `age` (see `Drift`), and then gets any `RowHead`s as further members.
     """
 
     halo = (0, 0)
@@ -93,6 +94,7 @@ class CorrectedLinear(FieldRegressor):
             self.halo = (max(LAGS), 0 if self.causal else max(LAGS))
         self.n_outputs = self.target_field.n_channels * n_targets
         self.output = Conv(self.members, settings.model.decode_channels[-1], self.n_outputs, gain=0.1)
+        self.row: RowHead | None = None
         self.register_buffer("centre", torch.ones(n_targets, 1, 1))
         self.register_buffer("spread", torch.ones(n_targets, 1, 1))
 
@@ -100,21 +102,28 @@ class CorrectedLinear(FieldRegressor):
         """The standardised input of the encoder."""
         raise NotImplementedError
 
-    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
+    def hidden(self, channels: Any, columns: Columns, age: Tensor | None) -> Tensor:
         """The decoder's last layer, (members, channels, batch, len(columns), time)."""
         raise NotImplementedError
 
     def forward(self, windows: Tensor, columns: Tensor, age: Tensor | None = None) -> Tensor:
         pairing = Columns(columns)
-        hidden = self.hidden(windows, pairing, age)
+        channels = self.channels(windows)
+        hidden = self.hidden(channels, pairing, age)
         with mixed_precision(self, hidden):
             correction = self.output(hidden)
         correction = correction.float().unflatten(1, (self.target_field.n_channels, -1)).transpose(0, 1)
         if self.inputs.uses_series:
-            base = self.linear(windows)
+            base, beyond = self.linear(windows)
         else:
             base = self.centre.expand(self.members, -1, windows.shape[1], columns.shape[1])
         scale = (self.spread * self.target_field.slope).unsqueeze(-1)
+        if self.row is not None:
+            alone = self.centre + self.row(self.inputs.of_row(channels)) + beyond
+            if age is None:
+                base, scale = base.lerp(alone, self.row.share), scale * (1 - self.row.share.unsqueeze(-1))
+            else:
+                base, correction = torch.cat([base, alone]), torch.cat([correction, torch.zeros_like(correction)], 1)
         return torch.addcmul(self.target_field.encode(base, pairing), correction, scale)
 
     def _near(self, windows: Tensor) -> tuple[Tensor, slice]:
@@ -147,6 +156,9 @@ class BandRegressor(CorrectedLinear):
         self.drift = Drift(self.members, model.encode_channels[0])
         self.encoder = Encoder(self.geometry, model)
         self.decoder = Decoder(self.geometry, self.encoder.widths, model.decode_channels)
+        # A forecast has its linear path to fall back on, and one network alone is the choice for speed.
+        if self.inputs.uses_series and not settings.dataset.horizon and self.members > 1:
+            self.row = RowHead(self.members, self.inputs.n_row_channels, n_targets, _GAIN)
 
     @property
     def sees_whole_window(self) -> bool:
@@ -164,8 +176,7 @@ class BandRegressor(CorrectedLinear):
         near, proper = self._near(windows)
         return self._with_noise(self.standardise(self.inputs.band(near)[..., proper]))
 
-    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
-        channels = self.channels(windows)
+    def hidden(self, channels: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
         with mixed_precision(self, channels):
             x = self.drift(self.stem(channels.unsqueeze(0)), age)
             return self.decoder(self.encoder(x)[0]).unsqueeze(-2)
@@ -197,16 +208,16 @@ class SquareRegressor(CorrectedLinear):
             return image, None
         return image, self._with_noise(self.standardise(self.inputs.series(near)[..., proper]))
 
-    def hidden(self, windows: Tensor, columns: Columns, age: Tensor | None) -> Tensor:
-        image, series = self.channels(windows)
+    def hidden(self, channels: tuple[Tensor | None, Tensor | None], columns: Columns, age: Tensor | None) -> Tensor:
+        image, series = channels
         pixels = []
         if image is not None:
             pixels.append(columns.of_image(image))
         if series is not None:
             pixels.append(level(series, columns))
-        with mixed_precision(self, windows):
+        with mixed_precision(self, columns.columns):
             cells = self.decoder(self.encoder(self.stem(image, None if series is None else series.unsqueeze(0)))[0])
-            time = torch.arange(self.window, device=windows.device)
+            time = torch.arange(self.window, device=columns.columns.device)
             cell_of_pixel = time // _PATCH * cells.shape[3] + columns.columns // _PATCH
             context = self.from_decoder(cells.flatten(2, 3).index_select(2, cell_of_pixel.flatten()))
             context = self.drift(context.unflatten(2, cell_of_pixel.shape).movedim(-1, 2), age)

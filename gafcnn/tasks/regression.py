@@ -89,6 +89,7 @@ class RegressionTask:
     def loss(self, network: nn.Module, batch: tuple[Tensor, ...]) -> Tensor:
         windows, columns, age, labels, weights = batch
         own, entries = self.network, network(windows, columns, age)
+        weights = weights.repeat(entries.shape[1] // own.members, 1, 1, 1)
         terms = []
         if own.series_weight:
             errors = (own.invert(entries) - labels) / self.spread
@@ -114,24 +115,34 @@ class RegressionTask:
         _, predicted, labels = self.held_out_predictions(network)
         return float(((predicted - labels).square().nanmean(1).sqrt() / self.std.flatten()).nanmean())
 
-    def weigh_correction(self) -> list[float]:
-        """Scales down each target's correction where held-out rows show that it mostly adds noise to the linear path.
+    def weigh_parts(self) -> list[float]:
+        """Lets held-out rows decide how far the network corrects its linear path, and how far the row head counts.
 
-        A network that forecasts a slow series can memorise its training period. Returns the weights.
+        A network that forecasts a slow series can memorise its training period. Returns the corrections' weights.
         """
         network = self.network
         if not (isinstance(network, CorrectedLinear) and network.inputs.uses_series):
             return [1.0] * len(self.labels)
-        _, corrected, labels = self.held_out_predictions(network)
-        network.spread.zero_()
-        _, linear, _ = self.held_out_predictions(network)
-        correction = (corrected - linear).masked_fill(labels.isnan(), 0)
-        useful = (correction * (labels - linear)).nansum(1) / correction.square().sum(1)
-        # Averaging the members removes some of the noise that `useful` counts, so three quarters earns full weight.
-        weights = (2 * useful - 0.5).nan_to_num(1).clamp(0, 1)
+        # These are single members' errors. Averaging the members removes some noise, so each weight leans their way.
+        weights = (2 * self._best_step(network.spread, self.spread) - 0.5).nan_to_num(1).clamp(0, 1)
         weights[network.linear.ceded.flatten(1).any(0)] = 1  # the linear path cannot stand alone there
-        network.spread.copy_(self.spread * weights.view(-1, 1, 1))
-        return weights.tolist()
+        network.spread.copy_(self.spread * weights)
+        if network.row is not None:
+            network.row.share.copy_(self._best_step(network.row.share, 1).nan_to_num(0).clamp(0, 1) / 2)
+        return weights.flatten().tolist()
+
+    def _best_step(self, setting: Tensor, end: Tensor | float) -> Tensor:
+        """For each target, the share of the way from zero to `end` at which held-out errors are least.
+
+        It is NaN where the held-out rows show little of the target's variation, as when they miss its rare events.
+        """
+        setting.zero_()
+        _, first, labels = self.held_out_predictions(self.network)
+        setting[:] = end
+        change = (self.held_out_predictions(self.network)[1] - first).masked_fill(labels.isnan(), 0)
+        step = (change * (labels - first)).nansum(1) / change.square().sum(1)
+        variance = (labels - labels.nanmean(1, keepdim=True)).square().nanmean(1)
+        return step.masked_fill(variance < 0.1 * self.std.flatten() ** 2, torch.nan).view(-1, 1, 1)
 
     def _plan_draws(self, shares: Tensor) -> None:
         """Windows are drawn more often near rare values, and their rows weighted down to leave the fit unbiased."""
@@ -170,6 +181,8 @@ class RegressionTask:
             left = network.linear.fit(self.series, rows, labels[rows], self.held_out[:, rows], target, own[target])
             self.spread[target] = left.clamp(min=1e-3)
         network.spread.copy_(self.spread)
+        if network.row is not None:
+            network.row.std.copy_(self.std)
 
 
 def _is_mostly_at_rest(labels: np.ndarray) -> bool:

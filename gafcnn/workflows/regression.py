@@ -96,7 +96,7 @@ class RegressionStudy(Study):
         return model, RegressionTask(self.settings, model.network, series, labels, self.shares, own, model.batch_size)
 
     def finish(self, model: Regressor, task: RegressionTask) -> tuple[Regressor, dict[str, Any]]:
-        weights = dict(zip(model.spec.targets, task.weigh_correction(), strict=True))
+        weights = dict(zip(model.spec.targets, task.weigh_parts(), strict=True))
         if weak := [f"{name} ({weight:.0%})" for name, weight in weights.items() if weight < 0.5]:
             log.info(f"The network adds little to its linear path, and is weighted down, for: {', '.join(weak)}")
         rows, predicted, labels = (it.cpu().numpy() for it in task.held_out_predictions(model.network))
