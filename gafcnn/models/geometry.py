@@ -1,6 +1,7 @@
 """What the square and band forms do differently: where a convolution looks, and how resolution changes."""
 
 import itertools
+from collections import deque
 
 import torch
 from torch import Tensor, nn
@@ -64,11 +65,12 @@ class BandGeometry(Geometry):
 
     def __init__(self, members: int, gain: float, dilations: list[int], pools: bool, causal: bool = False) -> None:
         super().__init__(members, gain, pools)
-        self._dilations, self._causal = itertools.cycle(dilations), causal
+        self._dilations, self._causal = deque(dilations), causal
         self.reach = 0  # of the layers made so far, in rows
 
     def next_offsets(self) -> Offsets:
-        step = next(self._dilations)
+        step = self._dilations[0]
+        self._dilations.rotate(-1)
         self.reach += step * (2 if self._causal else 1)
         return (0, -step), (0, -2 * step if self._causal else step)
 

@@ -148,7 +148,8 @@ def _steps_later(instants: np.ndarray, step: int, count: int) -> np.ndarray:
         return month.astype("datetime64[ns]").astype(np.int64)
 
     month = instants.astype("datetime64[ns]").astype("datetime64[M]")
-    later = month + count * months
-    last_day = start_of(later + 1) - DAY + instants % DAY
+    one = np.timedelta64(1, "M")
+    later = month + count * months * one
+    last_day = start_of(later + one) - DAY + instants % DAY
     same_day = np.minimum(start_of(later) + instants - start_of(month), last_day)
-    return np.where(instants >= start_of(month + 1) - DAY, last_day, same_day)
+    return np.where(instants >= start_of(month + one) - DAY, last_day, same_day)
