@@ -30,7 +30,7 @@ def shapes(network):
 
 @pytest.mark.parametrize("groups", [1, 2])
 def test_ensemble_convolution_equals_torchs(groups):
-    offsets = SquareGeometry(2, 1).next_offsets()
+    offsets = SquareGeometry(2).next_offsets()
     conv, x = Conv(2, 4, 6, offsets, groups).double(), torch.randn(2, 4, 5, 5, 3).double().requires_grad_()
     taps = conv.weight.view(2 * groups, 9, 6 // groups, 4 // groups)[:, [1, 2, 3, 4, 0, 5, 6, 7, 8]]
     kernel = taps.permute(0, 2, 3, 1).reshape(12, 4 // groups, 3, 3)

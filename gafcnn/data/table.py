@@ -144,9 +144,12 @@ class Table:
     def numbers(self, column: str) -> np.ndarray:
         """The column as a fresh float64 array, NaN where missing."""
         cells = self.original(column := self.find(column))
-        if not _is_numeric(cells) and column not in self._parsed:
-            self._parsed[column] = self._parse_numbers(column)
-        values = to_numpy(cells, np.float64, np.nan) if _is_numeric(cells) else self._parsed[column].copy()
+        if _is_numeric(cells):
+            values = to_numpy(cells, np.float64, np.nan)
+        else:
+            if column not in self._parsed:
+                self._parsed[column] = self._parse_numbers(column)
+            values = self._parsed[column].copy()
         values[np.isinf(values)] = np.nan
         for marker in self._marker_values:
             values[values == (float(np.float32(marker)) if cells.type == pa.float32() else marker)] = np.nan

@@ -11,7 +11,6 @@ from gafcnn.models.layers import Conv, mixed_precision
 from gafcnn.models.stems import SquareStem
 from gafcnn.models.trunk import Encoder
 
-_GAIN = 2.0
 _MAX_CELLS = 12  # along each side of the square network's first stage
 _QUARTERS = 4
 _SHAPE_CHANNELS = 5
@@ -39,11 +38,11 @@ class ClassNetwork(nn.Module):
         self.detail: nn.Module | None = None
         n_detail = 0
         if model.form == "band":
-            self.geometry = BandGeometry(self.members, _GAIN, [2, 5], pools=True)
+            self.geometry = BandGeometry(self.members, [2, 5], pools=True)
             n_channels = self.inputs.n_band_channels + n_extra
             self.stem = self.geometry.pointwise(n_channels, model.encode_channels[0])
         else:
-            self.geometry = SquareGeometry(self.members, _GAIN)
+            self.geometry = SquareGeometry(self.members)
             n_channels = self.inputs.n_series_channels + n_extra
             patch = -(-length // _MAX_CELLS)
             n_detail = 2 * model.encode_channels[0] * self.inputs.uses_series

@@ -8,23 +8,25 @@ from torch import Tensor, nn
 
 from gafcnn.models.layers import Conv, Offsets
 
+_GAIN = 2.0  # of the hidden layers' initial weights
+
 
 class Geometry:
     """Makes the layers of an ensemble. `axes` are the axes of its activations that stand for time."""
 
     axes: tuple[int, ...]
 
-    def __init__(self, members: int, gain: float, pools: bool) -> None:
-        self.members, self.gain, self.pools = members, gain, pools
+    def __init__(self, members: int, pools: bool) -> None:
+        self.members, self.pools = members, pools
 
     def next_offsets(self) -> Offsets:
         raise NotImplementedError
 
     def spatial(self, n_in: int, n_out: int, groups: int = 1) -> nn.Module:
-        return nn.Sequential(Conv(self.members, n_in, n_out, self.next_offsets(), groups, self.gain), nn.ReLU())
+        return nn.Sequential(Conv(self.members, n_in, n_out, self.next_offsets(), groups, _GAIN), nn.ReLU())
 
     def pointwise(self, n_in: int, n_out: int) -> nn.Module:
-        return Conv(self.members, n_in, n_out, gain=self.gain)
+        return Conv(self.members, n_in, n_out, gain=_GAIN)
 
     def growth(self, channels: int) -> int:
         return -(-channels // 2)
@@ -51,8 +53,8 @@ class SquareGeometry(Geometry):
 
     axes = (2, 3)
 
-    def __init__(self, members: int, gain: float) -> None:
-        super().__init__(members, gain, pools=True)
+    def __init__(self, members: int) -> None:
+        super().__init__(members, pools=True)
 
     def next_offsets(self) -> Offsets:
         return tuple((down, right, 0) for down, right in itertools.product((-1, 0, 1), repeat=2) if down or right)
@@ -63,8 +65,8 @@ class BandGeometry(Geometry):
 
     axes = (3,)
 
-    def __init__(self, members: int, gain: float, dilations: list[int], pools: bool, causal: bool = False) -> None:
-        super().__init__(members, gain, pools)
+    def __init__(self, members: int, dilations: list[int], pools: bool, causal: bool = False) -> None:
+        super().__init__(members, pools)
         self._dilations, self._causal = deque(dilations), causal
         self.reach = 0  # of the layers made so far, in rows
 

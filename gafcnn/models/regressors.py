@@ -20,7 +20,6 @@ from gafcnn.models.trunk import Decoder, Encoder
 
 _INPUT_NOISE = 0.15
 _PATCH = 4
-_GAIN = 2.0
 
 
 @dataclass(frozen=True)
@@ -150,7 +149,7 @@ class BandRegressor(CorrectedLinear):
         # A tap that reaches much further would mostly read a training window's padding.
         widest = max(self.window // (8 if self.causal else 4), 1)
         dilations = [2**power for power in range(widest.bit_length())]
-        self.geometry = BandGeometry(self.members, _GAIN, dilations, pools=False, causal=self.causal)
+        self.geometry = BandGeometry(self.members, dilations, pools=False, causal=self.causal)
         self.standardise = Standardise(self.inputs.n_band_channels)
         self.stem = self.geometry.pointwise(self.inputs.n_band_channels, model.encode_channels[0])
         self.drift = Drift(self.members, model.encode_channels[0])
@@ -158,7 +157,7 @@ class BandRegressor(CorrectedLinear):
         self.decoder = Decoder(self.geometry, self.encoder.widths, model.decode_channels)
         # A forecast has its linear path to fall back on, and one network alone is the choice for speed.
         if self.inputs.uses_series and not settings.dataset.horizon and self.members > 1:
-            self.row = RowHead(self.members, self.inputs.n_row_channels, n_targets, _GAIN)
+            self.row = RowHead(self.geometry, self.inputs.n_row_channels, n_targets)
 
     @property
     def sees_whole_window(self) -> bool:
@@ -190,7 +189,7 @@ class SquareRegressor(CorrectedLinear):
 
     def __init__(self, settings: Settings, n_series: int, n_fielded: int, n_targets: int) -> None:
         super().__init__(settings, n_series, n_fielded, n_targets, shared_chain=False)
-        model, geometry = settings.model, SquareGeometry(self.members, _GAIN)
+        model, geometry = settings.model, SquareGeometry(self.members)
         *coarse, width = model.decode_channels
         self.stem = SquareStem(geometry, self.inputs, self.inputs.n_series_channels, _PATCH, model.encode_channels[0])
         self.standardise = Standardise(self.inputs.n_series_channels)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from gafcnn.models.geometry import Geometry
 from gafcnn.models.layers import Conv
 
 _WIDTH = 32
@@ -17,10 +18,15 @@ class RowHead(nn.Module):
     share: Tensor
     std: Tensor
 
-    def __init__(self, members: int, n_channels: int, n_targets: int, gain: float) -> None:
+    def __init__(self, geometry: Geometry, n_channels: int, n_targets: int) -> None:
         super().__init__()
-        hidden = [it for n_in in (n_channels, _WIDTH) for it in (Conv(members, n_in, _WIDTH, gain=gain), nn.ReLU())]
-        self.layers = nn.Sequential(*hidden, Conv(members, _WIDTH, n_targets, gain=0.1))
+        self.layers = nn.Sequential(
+            geometry.pointwise(n_channels, _WIDTH),
+            nn.ReLU(),
+            geometry.pointwise(_WIDTH, _WIDTH),
+            nn.ReLU(),
+            Conv(geometry.members, _WIDTH, n_targets, gain=0.1),
+        )
         self.register_buffer("share", torch.zeros(n_targets, 1, 1))
         self.register_buffer("std", torch.ones(n_targets, 1, 1))
 

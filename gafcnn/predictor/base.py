@@ -1,6 +1,7 @@
 """What every trained model can do."""
 
 import logging
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -109,6 +110,11 @@ class Predictor(Generic[SpecType, NetworkType]):
     def save(self, path: Path | str) -> None:
         details = {"task": self.task, "spec": self.spec.model_dump(mode="json")}
         save_tensors(Path(path), self.network.state_dict(), details)
+
+
+def with_index_of(source: Source, frame: "pd.DataFrame") -> "pd.DataFrame":
+    """`frame` with the index of a source that is a DataFrame, less any footer rows."""
+    return frame if isinstance(source, str | os.PathLike) else frame.set_axis(source.index[: len(frame)])
 
 
 def prediction_batch_size(settings: Settings, bytes_per_window: int) -> int:

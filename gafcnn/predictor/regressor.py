@@ -1,6 +1,5 @@
 """A trained model that predicts series."""
 
-import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,16 @@ from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
 from gafcnn.models.build import REGRESSORS, check_memory, window_bytes
 from gafcnn.models.regressors import FieldRegressor
-from gafcnn.predictor.base import Prediction, Predictor, Source, Spec, flag_names, named_apart, prediction_batch_size
+from gafcnn.predictor.base import (
+    Prediction,
+    Predictor,
+    Source,
+    Spec,
+    flag_names,
+    named_apart,
+    prediction_batch_size,
+    with_index_of,
+)
 from gafcnn.predictor.intervals import Intervals
 from gafcnn.predictor.stream import Stream
 from gafcnn.tasks.stitching import predict_mean
@@ -60,8 +68,7 @@ class Regressor(Predictor[RegressionSpec, FieldRegressor]):
         return prediction_batch_size(self.settings, self.spec.window_bytes())
 
     def predict(self, data: Source, *, coverage: float | None = None, **dataset: Any) -> "pd.DataFrame":
-        frame = super().predict(data, coverage=coverage, **dataset)
-        return frame if isinstance(data, str | os.PathLike) else frame.set_axis(data.index[: len(frame)])
+        return with_index_of(data, super().predict(data, coverage=coverage, **dataset))
 
     def stream(self, *, coverage: float | None = None, **dataset: Any) -> Stream:
         """A live predictor: give its `update` the new rows as they arrive."""

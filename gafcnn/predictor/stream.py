@@ -1,6 +1,5 @@
 """Live prediction: a causal model fed rows as they arrive."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from gafcnn.data.recording import Recording
 from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
-from gafcnn.predictor.base import Source, request
+from gafcnn.predictor.base import Source, request, with_index_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,7 +54,7 @@ class Stream:
         for name, count in zip(names, np.bincount(groups[~keep], minlength=len(names)).tolist(), strict=True):
             self._dropped[name] = self._dropped.get(name, 0) + count
         self._kept = self._carried(recording, columns, keep)
-        return frame if isinstance(rows, str | os.PathLike) else frame.set_axis(rows.index[: len(frame)])
+        return with_index_of(rows, frame)
 
     def _refuse_late_rows(self, recording: Recording, first_row: int) -> None:
         slots = recording.timeline.slot
