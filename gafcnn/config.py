@@ -51,18 +51,23 @@ class ReadSettings(Frozen):
     dayfirst: bool | None = None
 
 
-class DatasetSettings(ReadSettings):
+class SourceSettings(ReadSettings):
+    """Where the data is, and how its rows are placed in time and sorted into groups."""
+
+    source: Literal["file", "archive", "download", "demo"] = "file"
+    path: str | None = None
+    time: Names | None = None  # None finds the time columns; an empty list keeps the file's order
+    group: str | None = None
+    max_gap: int = Field(12, ge=0, le=10_000)
+
+
+class DatasetSettings(SourceSettings):
     name: str
-    source: Literal["file", "archive", "download", "demo"]
-    path: str | None
     features: Names | None
     targets: Names
     label: str | None
     drop: Names
-    time: Names | None  # None finds the time columns; an empty list keeps the file's order
-    group: str | None
     split: Literal["time", "group"] | None
-    max_gap: int = Field(ge=0, le=10_000)
     calendar: bool
     pca: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None
     n_timestamps: int = Field(ge=1, le=MAX_WINDOW)

@@ -23,7 +23,7 @@ from timing import BARE, GAFCNN, call, process, simulated, simulated_file, train
 
 import gafcnn
 from gafcnn import transformers
-from gafcnn.data.read import read_table
+from gafcnn.io.read import read_table
 
 ALTERNATIVES = Path(__file__).resolve().parent / "alternatives"
 SHAPES = [(320, 40), (10_000, 40), (2_000, 128), (200, 512)]

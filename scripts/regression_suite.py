@@ -9,8 +9,8 @@ import pandas as pd
 from measuring import Figures, data_file, measure_all, print_table, suite_options, train
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.read import read_table
 from gafcnn.data.windows import Series
+from gafcnn.io.read import read_table
 from gafcnn.results.baselines import boosting, lags_for, predict_on_lags, ridge
 
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from gafcnn.data.archive import find_splits, read_archive
 from gafcnn.errors import GafcnnError
+from gafcnn.io.archive import find_splits, read_archive
 
 TS = "# A comment\n@problemName X\n@classLabel true Walk Run\n@data\n"
 

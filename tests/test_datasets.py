@@ -7,12 +7,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from gafcnn.data import downloads
-from gafcnn.data.demo import write_demo
-from gafcnn.data.read import read_table
 from gafcnn.data.timeline import build_timeline
-from gafcnn.data.timestamps import find_time_columns, parse_time
 from gafcnn.errors import GafcnnError
+from gafcnn.io import downloads
+from gafcnn.io.demo import write_demo
+from gafcnn.io.read import read_table
+from gafcnn.io.timestamps import find_time_columns, parse_time
 
 CONTENT = b"a,b\n1,2\n"
 

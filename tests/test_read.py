@@ -12,9 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gafcnn.config import ReadSettings
-from gafcnn.data import delimited, layout, sources
-from gafcnn.data.read import read_table
 from gafcnn.errors import GafcnnError
+from gafcnn.io import content, delimited, layout
+from gafcnn.io.read import read_table
 
 NAN = np.nan
 CLEAN = "time,a,Temp (°C)\n2024-01-01 00:00,1.5,10\n2024-01-01 01:00,-2.25,20\n2024-01-01 02:00,1234.5,30\n"
@@ -218,7 +218,7 @@ def test_limits(read, monkeypatch, tmp_path):
         read_table(tmp_path / "absent.csv")
     with pytest.raises(GafcnnError, match="columns; the limit"):
         read("1," * (layout.MAX_COLUMNS + 1))
-    monkeypatch.setattr(sources, "MAX_BYTES", 1000)
+    monkeypatch.setattr(content, "MAX_BYTES", 1000)
     with pytest.raises(GafcnnError, match="the limit"):
         read(CLEAN * 100)
     with pytest.raises(GafcnnError, match="unpacks to more"):
@@ -255,7 +255,8 @@ def test_plain_csv_needs_no_heavy_imports(tmp_path):
     (tmp_path / "a.csv").write_bytes(CLEAN.encode())
     script = """
 import sys
-from gafcnn.data import read, timeline, timestamps
+from gafcnn.data import timeline
+from gafcnn.io import read, timestamps
 from gafcnn.files import write_csv
 table = read.read_table(sys.argv[1])
 times = timestamps.parse_time(table, timestamps.find_time_columns(table), None)

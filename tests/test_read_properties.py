@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from gafcnn.data.read import read_table
-from gafcnn.data.timestamps import find_time_columns, parse_time
+from gafcnn.io.read import read_table
+from gafcnn.io.timestamps import find_time_columns, parse_time
 
 NAMES = ["CO(GT)", "NO", "Temperature (°C)", "Größe", "flow, in", "a;b", "=x", "it's", "T", "µ", "débit"]
 LABELS = ["north", "None", "Zürich", "a, b", "x;y", 'the "old" one', "two\nlines"]

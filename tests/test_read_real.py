@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.read import read_table
 from gafcnn.data.timeline import build_timeline, describe_step
-from gafcnn.data.timestamps import find_time_columns, parse_time
 from gafcnn.errors import GafcnnError
+from gafcnn.io.read import read_table
+from gafcnn.io.timestamps import find_time_columns, parse_time
 
 
 @pytest.mark.parametrize(

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gafcnn.data.dates import HOUR
-from gafcnn.data.read import read_table
 from gafcnn.data.timeline import build_timeline, describe_instant, describe_step
-from gafcnn.data.timestamps import parse_time
 from gafcnn.errors import GafcnnError
+from gafcnn.io.dates import HOUR
+from gafcnn.io.read import read_table
+from gafcnn.io.timestamps import parse_time
 
 
 def lay(times, group=None, step=None, **columns):

@@ -2,9 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gafcnn.data.read import read_table
-from gafcnn.data.timestamps import TICKS_PER_UNIT, find_time_columns, parse_time
 from gafcnn.errors import GafcnnError
+from gafcnn.io.read import read_table
+from gafcnn.io.timestamps import TICKS_PER_UNIT, find_time_columns, parse_time
 
 
 def times_of(columns, named=None, dayfirst=None, hint=None):

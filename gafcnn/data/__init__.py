@@ -1,1 +1,1 @@
-"""From a file to scaled series: readers, time axis, split, filling, scaling and windows."""
+"""From a Table to series: the time axis, cleaning, features, targets and splits."""

@@ -7,11 +7,11 @@ import numpy as np
 
 from gafcnn.config import DatasetSettings, Frozen
 from gafcnn.data.columns import category_counts
-from gafcnn.data.dates import DAY
 from gafcnn.data.fill import fill
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.scale import Projection, Scale, tame
 from gafcnn.errors import GafcnnError
+from gafcnn.io.dates import DAY
 
 MAX_SERIES_CELLS = 1_000_000_000
 _ENCODED_CATEGORIES = 32  # the commonest of each column; the others share the all-zero code

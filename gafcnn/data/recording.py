@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gafcnn.config import DatasetSettings, Frozen
-from gafcnn.data.table import Table
+from gafcnn.config import Frozen, SourceSettings
 from gafcnn.data.timeline import Timeline, build_timeline
-from gafcnn.data.timestamps import Times, find_time_columns, parse_time
 from gafcnn.files import to_arrow
+from gafcnn.io.table import Table
+from gafcnn.io.timestamps import Times, find_time_columns, parse_time
 
 
 class Axis(Frozen):
@@ -44,7 +44,7 @@ class Recording:
     axis: Axis
 
     @classmethod
-    def open(cls, table: Table, dataset: DatasetSettings, trained: Axis | None = None) -> "Recording":
+    def open(cls, table: Table, dataset: SourceSettings, trained: Axis | None = None) -> "Recording":
         """With `trained`, the time and group columns may be absent, and the step must be the model's."""
         time, group = dataset.time, dataset.group
         if trained is not None:

@@ -1,33 +1,18 @@
 """The series to classify: whole groups, or windows of a long recording, all brought to one length."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gafcnn.data.archive import read_archive
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.split import first_test_rank, shuffled_ranks
-from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import resize
-from gafcnn.files import to_arrow
 
 MAX_CLASSES = 1000
 MAX_SAMPLE_CELLS = 1_000_000_000
-
-
-def archive_table(path: Path | str) -> Table:
-    """A UCR or UEA file as a long table: `series`, one numbered column for each channel, and `label` if it has any."""
-    archive = read_archive(path)
-    series = np.repeat(np.arange(len(archive.bounds) - 1), np.diff(archive.bounds))
-    columns = {"series": to_arrow(series + 1)}
-    columns |= {str(number): to_arrow(channel) for number, channel in enumerate(archive.values.T, start=1)}
-    if archive.labels is not None:
-        columns["label"] = to_arrow(archive.labels).take(to_arrow(series))
-    return Table(str(path), list(columns), list(columns.values()))
 
 
 @dataclass(frozen=True)

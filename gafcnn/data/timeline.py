@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from gafcnn.data.cells import encode
-from gafcnn.data.dates import DAY, HOUR, MINUTE, SECOND
-from gafcnn.data.table import Table
-from gafcnn.data.timestamps import TICKS_PER_UNIT, Times, part_named
 from gafcnn.errors import GafcnnError
+from gafcnn.io.cells import encode
+from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
+from gafcnn.io.table import Table
+from gafcnn.io.timestamps import TICKS_PER_UNIT, Times, part_named
 
 _SAMPLE = 100_000
 _UNITS = (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 10**6), ("µs", 10**3), ("ns", 1))

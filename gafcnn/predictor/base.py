@@ -14,9 +14,9 @@ from torch import nn
 
 from gafcnn.config import DatasetSettings, Frozen, NewFile, ReadSettings, Request, Settings, validated
 from gafcnn.data.features import Features, Flag
-from gafcnn.data.read import read_table
 from gafcnn.data.recording import Axis, Recording
 from gafcnn.files import to_arrow
+from gafcnn.io.read import read_table
 from gafcnn.predictor.storage import save_tensors
 
 if TYPE_CHECKING:

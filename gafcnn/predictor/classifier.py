@@ -9,12 +9,12 @@ from pydantic import Field
 from torch import Tensor
 
 from gafcnn.config import MAX_WINDOW, NewFile
-from gafcnn.data.archive import SUFFIXES
 from gafcnn.data.features import Flag
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.samples import Spans, archive_table
+from gafcnn.data.samples import Spans
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import scale_between
+from gafcnn.io.archive import SUFFIXES, archive_table
 from gafcnn.models.build import check_memory, window_bytes
 from gafcnn.models.classifier import ClassNetwork
 from gafcnn.predictor.base import Prediction, Predictor, Source, Spec, named_apart, prediction_batch_size

@@ -7,14 +7,14 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from gafcnn.data.dates import DAY
 from gafcnn.data.features import Flag
 from gafcnn.data.recording import Recording
 from gafcnn.data.scale import Scale
-from gafcnn.data.timestamps import TICKS_PER_UNIT
 from gafcnn.data.windows import Series
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
+from gafcnn.io.dates import DAY
+from gafcnn.io.timestamps import TICKS_PER_UNIT
 from gafcnn.models.build import REGRESSORS, check_memory, window_bytes
 from gafcnn.models.regressors import FieldRegressor
 from gafcnn.predictor.base import (

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from gafcnn.data.fill import fill
-from gafcnn.data.read import read_table
 from gafcnn.data.recording import Recording
-from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
+from gafcnn.io.read import read_table
+from gafcnn.io.table import Table
 from gafcnn.predictor.base import Source, request, with_index_of
 
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from gafcnn.config import NewFile, Settings
-from gafcnn.data.archive import find_splits
 from gafcnn.data.features import Features
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.samples import (
@@ -23,6 +22,7 @@ from gafcnn.data.samples import (
 from gafcnn.data.split import held_for_test, progress, ranks_of, validation_blocks
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import Encoding
+from gafcnn.io.archive import find_splits
 from gafcnn.models.build import check_memory, outline
 from gafcnn.predictor.classifier import ClassificationSpec, Classifier
 from gafcnn.results.baselines import nearest_neighbour

@@ -16,12 +16,13 @@ import torch
 from gafcnn.config import Settings
 from gafcnn.data.columns import choose_features
 from gafcnn.data.fill import fill
-from gafcnn.data.read import read_table
 from gafcnn.data.recording import Recording
-from gafcnn.data.samples import Spans, archive_table
+from gafcnn.data.samples import Spans
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import Encoding
 from gafcnn.files import atomic_write
+from gafcnn.io.archive import archive_table
+from gafcnn.io.read import read_table
 from gafcnn.models.build import check_memory
 from gafcnn.predictor.base import Source
 from gafcnn.results.pictures import save_picture

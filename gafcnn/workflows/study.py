@@ -10,18 +10,14 @@ import numpy as np
 import torch
 
 from gafcnn.config import Settings
-from gafcnn.data.archive import find_splits
 from gafcnn.data.bursts import find_bursts
 from gafcnn.data.columns import choose_features
-from gafcnn.data.demo import write_demo
-from gafcnn.data.downloads import fetch
 from gafcnn.data.features import Features
-from gafcnn.data.read import read_table
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.samples import archive_table
 from gafcnn.data.scale import Scale
 from gafcnn.data.timeline import describe_instant, describe_step
-from gafcnn.errors import GafcnnError
+from gafcnn.io.demo import write_demo
+from gafcnn.io.source import open_source
 from gafcnn.predictor.base import Source
 from gafcnn.results.outcomes import Outcome
 from gafcnn.tasks.base import Task
@@ -35,15 +31,8 @@ _LISTED = 30
 def open_training_data(settings: Settings, folder: Path, data: "Source | None") -> Recording:
     dataset = settings.dataset
     if data is None and dataset.source == "demo":
-        data = folder / DEMO_FILE
         processes.from_first(lambda: write_demo(folder / DEMO_FILE))
-    elif data is None:
-        if dataset.path is None:
-            raise GafcnnError(f"dataset={dataset.name} needs dataset.path, or from Python, the DataFrame as `data`.")
-        if dataset.source == "archive":
-            return Recording.open(archive_table(find_splits(dataset.path)[0]), dataset)
-        data = fetch(dataset.path) if dataset.source == "download" else dataset.path
-    return Recording.open(read_table(data, dataset), dataset)
+    return Recording.open(open_source(data, dataset), dataset)
 
 
 @dataclass

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.data.cells import ANY_NUMBER, CLOCK, STAMP, TIME_NAME, YEAR_MONTH, matches, spread_sample, to_numpy
-from gafcnn.data.dates import COMPACT, DAY, HOUR, MINUTE, SECOND, Stamps, civil_days, parse_clock, parse_stamps, require
-from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError
+from gafcnn.io.cells import ANY_NUMBER, CLOCK, STAMP, TIME_NAME, YEAR_MONTH, matches, spread_sample, to_numpy
+from gafcnn.io.dates import COMPACT, DAY, HOUR, MINUTE, SECOND, Stamps, civil_days, parse_clock, parse_stamps, require
+from gafcnn.io.table import Table
 
 TICKS_PER_UNIT = 10**6  # for a time column of plain numbers, such as cycles or seconds from the start
 _PART_NAMES = {

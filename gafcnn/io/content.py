@@ -20,7 +20,7 @@ MAX_BYTES = 4 * 2**30
 MAX_EXPANSION = 200  # real tables shrink 3 to 30 times
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
 
-Source = Path | bytes
+Content = Path | bytes
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
         raise GafcnnError(f"Cannot read {path}: {reason.rstrip('.')}.") from error
 
 
-def read_bytes(source: Source, count: int = -1) -> bytes:
+def read_bytes(source: Content, count: int = -1) -> bytes:
     with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         return file.read(count)
 
@@ -51,7 +51,7 @@ def check_unpacked(size: int, path: Path) -> None:
         raise GafcnnError(f"{path} unpacks to more than {limit / 2**20:,.0f} MiB, the limit for a file of its size.")
 
 
-def decompress(path: Path) -> Source:
+def decompress(path: Path) -> Content:
     """The file's content if it is compressed, or else its path."""
     magic = read_bytes(path, 10)
     stream: Any

@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from gafcnn.data.cells import TIME_NAME, Kind, kind_of
 from gafcnn.errors import GafcnnError
+from gafcnn.io.cells import TIME_NAME, Kind, kind_of
 
 MAX_COLUMNS = 10_000
 _YEAR = re.compile(r"(19|20)\d\d")

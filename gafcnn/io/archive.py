@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gafcnn.data.sources import check_file, decode, decompress, read_bytes, reading
-from gafcnn.data.table import canonical_label
 from gafcnn.errors import GafcnnError
+from gafcnn.files import to_arrow
+from gafcnn.io.content import check_file, decode, decompress, read_bytes, reading
+from gafcnn.io.table import Table, canonical_label
 
 SUFFIXES = (".tsv", ".ts")
 _MISSING = frozenset({"", "?", "NA"})
@@ -41,6 +42,17 @@ def find_splits(folder: Path | str) -> tuple[Path, Path | None]:
         if sets:
             return files[sets[0] + ending], files.get(f"{sets[0]}_test{suffix}")
     raise GafcnnError(f"{folder} holds no file named like NAME_TRAIN.tsv or NAME_TRAIN.ts.")
+
+
+def archive_table(path: Path | str) -> Table:
+    """A UCR or UEA file as a long table: `series`, one numbered column for each channel, and `label` if it has any."""
+    archive = read_archive(path)
+    series = np.repeat(np.arange(len(archive.bounds) - 1), np.diff(archive.bounds))
+    columns = {"series": to_arrow(series + 1)}
+    columns |= {str(number): to_arrow(channel) for number, channel in enumerate(archive.values.T, start=1)}
+    if archive.labels is not None:
+        columns["label"] = to_arrow(archive.labels).take(to_arrow(series))
+    return Table(str(path), list(columns), list(columns.values()))
 
 
 def read_archive(path: Path | str) -> Archive:

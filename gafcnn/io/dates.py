@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.data.cells import CLOCK, MONTHS, STAMP, YEAR_MONTH, Cells, encode, is_among, matches, to_numpy
-from gafcnn.data.table import Table
+from gafcnn.io.cells import CLOCK, MONTHS, STAMP, YEAR_MONTH, Cells, encode, is_among, matches, to_numpy
+from gafcnn.io.table import Table
 
 SECOND = 10**9
 MINUTE = 60 * SECOND

@@ -1,16 +1,27 @@
 """A simulated array of low-cost gas sensors, so that a first run needs no download."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gafcnn.files import write_csv
+from gafcnn.files import to_arrow, write_csv
+from gafcnn.io.table import Table
 
 HOURS = 4032  # 24 weeks
 
 
+def demo_table() -> Table:
+    columns = _demo_columns()
+    return Table("The demo (simulated)", list(columns), [to_arrow(values) for values in columns.values()])
+
+
 def write_demo(path: Path) -> None:
-    """Write the same hourly table every time: four slow, cross-sensitive sensors, the weather and two gases."""
+    write_csv(path, _demo_columns())
+
+
+def _demo_columns() -> dict[str, Any]:
+    """The same hourly table every time: four slow, cross-sensitive sensors, the weather and two gases."""
     rng = np.random.default_rng(0)
     hours = np.arange(HOURS)
     hour_of_day = hours % 24
@@ -48,7 +59,7 @@ def write_demo(path: Path) -> None:
     logged = ~_outages(rng, count=5, longest=4)
     time = np.datetime64("2024-01-01T00:00:00") + hours * np.timedelta64(1, "h")
     stamps = [str(instant).replace("T", " ") for instant in time[logged]]
-    write_csv(path, {"time": stamps} | {name: values[logged] for name, values in columns.items()})
+    return {"time": stamps} | {name: values[logged] for name, values in columns.items()}
 
 
 def _lag(signal: np.ndarray, hours: float) -> np.ndarray:

@@ -7,9 +7,9 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from gafcnn.data.sources import reading
 from gafcnn.errors import GafcnnError, suggest
 from gafcnn.files import atomic_write
+from gafcnn.io.content import reading
 
 
 @dataclass(frozen=True)

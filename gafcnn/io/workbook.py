@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.delimited import read_delimited
-from gafcnn.data.sources import check_unpacked, read_bytes
-from gafcnn.data.table import Table
 from gafcnn.errors import GafcnnError, suggest
+from gafcnn.io.content import check_unpacked, read_bytes
+from gafcnn.io.delimited import read_delimited
+from gafcnn.io.table import Table
 
 MAX_SHEET_CELLS = 50_000_000
 

@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.cells import (
+from gafcnn.errors import GafcnnError
+from gafcnn.files import to_arrow
+from gafcnn.io.cells import (
     ANY_NUMBER,
     MISSING,
     Cells,
@@ -24,11 +26,9 @@ from gafcnn.data.cells import (
     proven_decimal,
     to_numpy,
 )
-from gafcnn.data.layout import Layout, find_layout
-from gafcnn.data.sources import Source, decode, read_bytes
-from gafcnn.data.table import FOOTER_ADVICE, Table
-from gafcnn.errors import GafcnnError
-from gafcnn.files import to_arrow
+from gafcnn.io.content import Content, decode, read_bytes
+from gafcnn.io.layout import Layout, find_layout
+from gafcnn.io.table import FOOTER_ADVICE, Table
 
 HEAD_BYTES = 2**20
 HEAD_LINES = 400
@@ -37,7 +37,7 @@ _SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "s
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min|max|count)\b.{0,12}")
 
 
-def read_delimited(source: Source, name: str, settings: ReadSettings, unit: str = "line") -> Table:
+def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str = "line") -> Table:
     head = read_bytes(source, HEAD_BYTES)
     if len(head) == HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
         end = max(head.rfind(b"\n"), head.rfind(b"\r"))
@@ -146,7 +146,7 @@ def _regularise(rows: Iterable[tuple[int, list[str]]], layout: Layout, footer_ro
 
 
 def _parse(
-    source: Source, separator: str, skip: int, width: int, fractions: set[int], decimal: Decimal
+    source: Content, separator: str, skip: int, width: int, fractions: set[int], decimal: Decimal
 ) -> list[Cells] | None:
     """The columns, or None unless this is UTF-8 with rows of one width."""
     names = [str(position) for position in range(width)]
@@ -163,7 +163,7 @@ def _parse(
     return None
 
 
-def _native_file(source: Source) -> pa.NativeFile:
+def _native_file(source: Content) -> pa.NativeFile:
     return pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(str(source))
 
 

@@ -11,7 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.data.cells import (
+from gafcnn.errors import GafcnnError, suggest
+from gafcnn.files import to_arrow
+from gafcnn.io.cells import (
     DECORATED_NUMBER,
     GROUPING,
     MISSING,
@@ -27,8 +29,6 @@ from gafcnn.data.cells import (
     spread_sample,
     to_numpy,
 )
-from gafcnn.errors import GafcnnError, suggest
-from gafcnn.files import to_arrow
 
 FOOTER_ADVICE = "Set dataset.footer_rows to the number of rows to leave out at the end (0 keeps them all)."
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")

@@ -1,4 +1,4 @@
-"""The one way in for tables: text in any usual dialect, workbooks, Parquet and DataFrames."""
+"""One file's table: text in any usual dialect, workbooks, Parquet and DataFrames."""
 
 import os
 from pathlib import Path
@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.cells import Cells
-from gafcnn.data.delimited import read_delimited
-from gafcnn.data.layout import check_width
-from gafcnn.data.sources import check_file, decompress, read_bytes, reading
-from gafcnn.data.table import Table
-from gafcnn.data.workbook import is_workbook, read_workbook
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
+from gafcnn.io.cells import Cells
+from gafcnn.io.content import check_file, decompress, read_bytes, reading
+from gafcnn.io.delimited import read_delimited
+from gafcnn.io.layout import check_width
+from gafcnn.io.table import Table
+from gafcnn.io.workbook import is_workbook, read_workbook
 
 if TYPE_CHECKING:
     import pandas as pd
