@@ -156,9 +156,9 @@ def _encode(arguments: list[str]) -> None:
 
     options = _options(arguments)
     folder, rest = _take(options.overrides, *_FOLDER_KEYS)
-    own = [it for it in rest if it.partition("=")[0] in requests.Encode.model_fields]
-    asked = _request(requests.Encode, own)
-    overrides = [f"dataset={dataset_choice(asked.input)}", *(it for it in rest if it not in own)]
+    for_encode = [it for it in rest if it.partition("=")[0] in requests.Encode.model_fields]
+    asked = _request(requests.Encode, for_encode)
+    overrides = [f"dataset={dataset_choice(asked.input)}", *(it for it in rest if it not in for_encode)]
     write_fields(compose(overrides, options.config_dir), asked.input, asked.output, folder, asked.pictures)
 
 

@@ -47,6 +47,9 @@ def from_keywords(choices: Mapping[str, str], keys: Mapping[str, Any]) -> Settin
     """Settings from the keywords of the Python API (see `gafcnn.train`), given default `choices` of the groups."""
     choices, values = dict(choices), {}
     for key, value in keys.items():
+        if key.partition("__")[0] in GROUPS and key not in GROUPS:  # as scikit-learn spells a group's key
+            values[key.replace("__", ".")] = value
+            continue
         if key not in GROUPS:
             values[key if key in Settings.model_fields else _SHORTHANDS.get(key, f"dataset.{key}")] = value
             continue

@@ -1,7 +1,8 @@
 """Frozen, validated settings."""
 
+import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     BaseModel,
@@ -19,6 +20,7 @@ from pydantic import (
 from gafcnn.errors import GafcnnError, suggest
 
 MAX_WINDOW = 4096
+CONFIG_FILE = "config.yaml"
 
 
 def _as_list(value: Any) -> Any:
@@ -103,15 +105,36 @@ class TransformSettings(Frozen):
         return self
 
 
-class ModelSettings(Frozen):
+class _Layers(Frozen):
     name: str
-    form: Literal["square", "band", "original"]
     encode_channels: Widths
     decode_channels: Widths
     encode_block_type: str
     encode_block_dim: int = Field(ge=1, le=16)
+
+
+class EnsembleSettings(_Layers):
     members: int = Field(ge=1, le=32)
     inputs: Literal["both", "fields", "series"]
+    encoder: str = "staged"
+
+
+class SquareSettings(EnsembleSettings):
+    form: Literal["square"]
+
+
+class BandSettings(EnsembleSettings):
+    form: Literal["band"]
+    components: Names | None = None  # beside the linear path and the network; None takes the usual ones
+
+
+class OriginalSettings(_Layers):
+    form: Literal["original"]
+    members: Literal[1]
+    inputs: Literal["fields"]
+
+
+ModelSettings = Annotated[BandSettings | SquareSettings | OriginalSettings, Field(discriminator="form")]
 
 
 class TrainerSettings(Frozen):
@@ -137,6 +160,18 @@ class Settings(Frozen):
     report: bool
 
 
+class Architecture(Frozen):
+    """What a network is built from, beside the numbers of its inputs and outputs."""
+
+    model: ModelSettings
+    transform: TransformSettings
+    length: int = Field(ge=1, le=MAX_WINDOW)  # of a window of rows, or that whole series are brought to
+    causal: bool
+    batch_size: PositiveInt  # the most windows to predict at a time
+    components: Names = ()
+    row_mixed_in: bool = False  # see models.released
+
+
 class NewFile(ReadSettings):
     """The dataset keys that can be set anew for a file to predict or score."""
 
@@ -159,7 +194,7 @@ def validated(kind: type[Model], values: Mapping[str, Any], prefix: str = "") ->
     except ValidationError as error:
         first = error.errors()[0]
         path = [part for part in first["loc"] if isinstance(part, str) and part.isidentifier()]
-        key = prefix + ".".join(path)
+        key = prefix + re.sub(r"^model\.\w+\.", "model.", ".".join(path))  # pydantic names the union's member too
         if first["type"] == "extra_forbidden":
             raise unknown_key(key, [prefix + known for known in keys_of(kind)]) from error
         if first["type"] == "missing":
@@ -168,13 +203,18 @@ def validated(kind: type[Model], values: Mapping[str, Any], prefix: str = "") ->
         raise GafcnnError(f"{key}{value}: {first['msg'].removeprefix('Value error, ')}.") from error
 
 
+def request(dataset: dict[str, Any], coverage: float | None) -> Request:
+    return validated(Request, {"dataset": dataset, "coverage": coverage})
+
+
 def keys_of(kind: type[BaseModel]) -> list[str]:
     """Every dotted key of a settings class."""
     keys = list(kind.model_fields)
     for name, field in kind.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
-            keys += [f"{name}.{key}" for key in keys_of(field.annotation)]
-    return keys
+        for group in get_args(field.annotation) or [field.annotation]:
+            if isinstance(group, type) and issubclass(group, BaseModel):
+                keys += [f"{name}.{key}" for key in keys_of(group)]
+    return list(dict.fromkeys(keys))
 
 
 def unknown_key(key: str, known: list[str]) -> GafcnnError:

@@ -1,7 +1,10 @@
 """Errors that are the user's to fix: the command line prints them without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+Entry = TypeVar("Entry")
 
 
 class GafcnnError(Exception):
@@ -15,3 +18,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean '{by_folded[nearest[0]]}'?"
     names = list(by_folded.values())
     return f"Choose from: {', '.join(names[:12])}{', ...' if len(names) > 12 else ''}."
+
+
+def look_up(kind: str, name: str, registry: Mapping[str, Entry]) -> Entry:
+    if name not in registry:
+        raise GafcnnError(f"There is no {kind} '{name}'. {suggest(name, registry)}")
+    return registry[name]

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 from torch import Tensor
 
 from gafcnn.fields import Encoding, MarkovChain, Square, invert_gasf, invert_rgb, mtf, recurrence, resize, scale_between
@@ -28,22 +28,34 @@ class _Field(TransformerMixin, BaseEstimator):
     flatten: bool
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        series = _as_series(X)
+        validate_data(self, X, skip_check_array=True)
+        self._fit(series)
+        self._shape_out = self._shape(series)[1:]
         return self
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
+        """A name for each entry of one sample's images, as `flatten=True` orders them: the class, then its index."""
+        check_is_fitted(self, "n_features_in_")
+        _check_feature_names_in(self, input_features)
+        prefix = type(self).__name__.lower()
+        return np.array(["_".join([prefix, *map(str, index)]) for index in np.ndindex(self._shape_out)], object)
 
     def transform(self, X: ArrayLike, out: np.ndarray | None = None) -> np.ndarray:
         """The images. Passing the result of an earlier call as `out` reuses its memory, which is much quicker."""
         series = _as_series(X)
-        size = self._size(series.shape[-1])
-        shape = (*series.shape[:-1], *self._channel_axis(), size, size)
-        dtype = series.numpy().dtype
+        shape, dtype = self._shape(series), series.numpy().dtype
         if out is None:
             out = np.empty(shape, dtype)  # NumPy asks for huge pages, and so faults far less than torch
         elif out.size != math.prod(shape) or out.dtype != dtype or not out.flags.c_contiguous:
             raise ValueError(f"out must be a C-contiguous {dtype} array of shape {shape}.")
         step = max(_CHUNK_VALUES // series[0].numel(), 1)
         for chunk, images in zip(series.split(step), torch.from_numpy(out).view(shape).split(step), strict=True):
-            self._encode(chunk, size, images)
+            self._encode(chunk, shape[-1], images)
         return out.reshape((len(series), -1) if self.flatten else shape)
+
+    def _fit(self, series: Tensor) -> None:
+        pass
 
     def _encode(self, series: Tensor, size: int, out: Tensor) -> None:
         raise NotImplementedError
@@ -51,15 +63,17 @@ class _Field(TransformerMixin, BaseEstimator):
     def _channel_axis(self) -> tuple[int, ...]:
         return ()
 
-    def _size(self, length: int) -> int:
+    def _shape(self, series: Tensor) -> tuple[int, ...]:
+        length = series.shape[-1]
         size = math.ceil(self.image_size * length) if isinstance(self.image_size, float) else self.image_size
         if not 1 <= size <= length:
             raise ValueError(f"image_size must be from 1 to {length}, or a float in (0, 1]; got {self.image_size}.")
-        return int(size)
+        return *series.shape[:-1], *self._channel_axis(), int(size), int(size)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = getattr(self, "scaling", "sample") == "dataset"
+        tags.input_tags.three_d_array, tags.transformer_tags.preserves_dtype = True, ["float64", "float32"]
         return tags
 
 
@@ -71,11 +85,9 @@ class _Angular(_Field):
     sample_range: Range | None
     scaling: str
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def _fit(self, series: Tensor) -> None:
         if self.scaling == "dataset":
-            series = _as_series(X).numpy()
-            self.data_min_, self.data_max_ = series.min((0, -1))[..., None], series.max((0, -1))[..., None]
-        return self
+            self.data_min_, self.data_max_ = (it((0, -1))[..., None].numpy() for it in (series.amin, series.amax))
 
     def _encoding(self) -> Encoding:
         raise NotImplementedError
@@ -217,12 +229,12 @@ class MarkovTransitionField(_Field):
 
     def _encode(self, series: Tensor, size: int, out: Tensor) -> None:
         _require("strategy", self.strategy, "quantile", "uniform", "normal")
-        shares = torch.arange(1, _checked_bins(self.n_bins), dtype=series.dtype) / self.n_bins
+        fractions = torch.arange(1, _checked_bins(self.n_bins), dtype=series.dtype) / self.n_bins
         edges = None
         if self.strategy == "uniform":
-            edges = torch.lerp(*series.aminmax(dim=-1, keepdim=True), shares)
+            edges = torch.lerp(*series.aminmax(dim=-1, keepdim=True), fractions)
         elif self.strategy == "normal":
-            edges = torch.special.ndtri(shares)
+            edges = torch.special.ndtri(fractions)
         mtf(series, Square(out), image_size=size, chain=MarkovChain.fit(series, self.n_bins, edges))
 
 
@@ -256,7 +268,14 @@ class RecurrencePlot(_Field):
 
 def _as_series(X: ArrayLike) -> Tensor:
     # On a small array, scikit-learn's checks take as long as the encoding.
-    if type(X) is np.ndarray and X.ndim > 1 and X.dtype in _FLOATS and X.flags.carray and np.isfinite(X).all():
+    if (
+        type(X) is np.ndarray
+        and X.ndim > 1
+        and X.dtype in _FLOATS
+        and X.size
+        and X.flags.carray
+        and np.isfinite(X).all()
+    ):
         array = X
     else:
         array = check_array(X, dtype=_FLOATS, order="C", allow_nd=True, force_writeable=True)

@@ -9,9 +9,11 @@ import pandas as pd
 from measuring import Figures, data_file, measure_all, print_table, suite_options, train
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.windows import Series
+from gafcnn.data.cases import Examples
+from gafcnn.data.features import Prepared
+from gafcnn.data.lags import LagColumns
 from gafcnn.io.read import read_table
-from gafcnn.results.baselines import boosting, lags_for, predict_on_lags, ridge
+from gafcnn.results.baselines import LAGS, boosting, predict_on_lags, ridge
 
 
 @dataclass(frozen=True)
@@ -83,10 +85,12 @@ def baseline(task: Task, frame: pd.DataFrame, name: str) -> np.ndarray:
     if name == "persistence":
         return frame[list(task.targets)].to_numpy().T[:, origins]
     filled = features.ffill().bfill() if task.causal else features.interpolate(limit_direction="both")
-    series = Series.from_numpy(filled.to_numpy().T.copy(), np.array([0, len(frame)]))
+    prepared = Prepared(filled.to_numpy().T.copy(), np.array([0, len(frame)]), np.zeros(len(frame)))
     labels = frame[list(task.targets)].to_numpy().T[:, task.horizon : split]
-    lags = [0] if name == "boosting, row" else lags_for(1, task.causal)
-    return predict_on_lags(ridge if name == "ridge, lags" else boosting, lags, series, labels, series, origins)
+    rows, count = np.arange(labels.shape[1]), len(task.features)
+    columns = LagColumns.within_limit(count, count, () if name == "boosting, row" else LAGS, task.causal)
+    make = ridge if name == "ridge, lags" else boosting
+    return predict_on_lags(make, columns, Examples(prepared, rows, labels, rows), prepared, origins, split)
 
 
 def network(task: Task, frame: pd.DataFrame, **keys: Any) -> Figures:

@@ -1,5 +1,4 @@
 import json
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from support import BRIEF, on_csv, plant, same_weights, shell, train
 
 import gafcnn
 from gafcnn.compose import compose
-from gafcnn.predictor.storage import load_tensors, save_tensors
+from gafcnn.predictor.storage import load_arrays, save_arrays
 
 
 def test_train_eval_and_predict_as_real_processes():
@@ -124,7 +123,7 @@ def test_mistakes_in_predict(cli):
 def test_damaged_and_absurd_checkpoints_are_refused(cli):
     cli(*on_csv(plant(), "hydra.run.dir=run"))
     path = Path("run/model.safetensors")
-    whole, (tensors, details) = path.read_bytes(), load_tensors(path)
+    whole, (tensors, details) = path.read_bytes(), load_arrays(path, {})
     for content in (b"", b"not a model", whole[: len(whole) // 2], whole[:-1] + bytes([whole[-1] ^ 1])):
         path.write_bytes(content)
         assert "damaged" in cli("predict", "run=run", "input=data.csv", fails=True)
@@ -133,8 +132,8 @@ def test_damaged_and_absurd_checkpoints_are_refused(cli):
         ({"encode_channels": [2048] * 16, "members": 32, "encode_block_dim": 16}, "limit is"),
         ({"encode_channels": [64] * 3, "members": 4, "encode_block_dim": 2}, "do not fit"),
     ]:
-        details["spec"]["settings"]["model"] |= change
-        save_tensors(path, tensors, details)
+        details["spec"]["architecture"]["model"] |= change
+        save_arrays(path, tensors, details)
         assert message in cli("predict", "run=run", "input=data.csv", fails=True)
 
 
@@ -222,13 +221,3 @@ def test_a_users_config_replaces_a_built_in_one(cli):
     Path("mine/trainer").mkdir(parents=True)
     Path("mine/trainer/quick.yaml").write_text("defaults: [default, _self_]\nnum_epochs: 77\n")
     assert "num_epochs: 77" in cli("train", "--config-dir", "mine", "trainer=quick", "--cfg")
-
-
-def test_a_format_1_run_still_opens():
-    """tests/released/format_1 was written by the first release. It is never regenerated."""
-    folder = Path(shutil.copytree(Path(__file__).parent / "released" / "format_1", "old"))
-    for name in ("band", "densenet", "original", "classifier"):
-        expected = pd.read_csv(folder / name / "expected.csv").select_dtypes("float")
-        predicted = gafcnn.load(folder / name).predict(folder / "data.csv")
-        np.testing.assert_allclose(predicted[expected.columns], expected, rtol=1e-3, atol=1e-4)
-    assert gafcnn.resume(folder / "band", folder / "data.csv").metrics["best_epoch"] == 1

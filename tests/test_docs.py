@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from support import ROOT
+from support import ROOT, plant, train
 
+import gafcnn
 from gafcnn.config import Settings, keys_of
+from gafcnn.models.components import COMPONENTS
+from gafcnn.models.encoders import ENCODERS
 
 DOCS = ROOT / "docs"
 
@@ -48,6 +51,18 @@ def test_comparing_encodings(cli):
 )
 def test_python_examples(cli, page, name, shape):
     assert follow(page, cli)[name].shape == shape
+
+
+def test_a_new_encoder_and_component_train_and_reload(cli, monkeypatch):
+    monkeypatch.setitem(ENCODERS, "shallow", None)  # so that the page's entries are removed afterwards
+    monkeypatch.setitem(COMPONENTS, "direct", None)
+    follow("extending.md", cli)
+    run = train(plant(), steps=40, model={"name": "band", "encoder": "shallow", "components": ["row", "direct"]})
+    assert gafcnn.load(run).only("direct").predict(plant()).y.corr(plant().y) > 0.8
+    frame = plant().assign(kind=lambda it: it.index // 80 % 2, a=lambda it: it.a + 5 * it.kind)
+    square = {"name": "densenet", "encoder": "shallow"}
+    assert train(frame, model=square, steps=20).metrics["test"]["nrmse"] < 0.6
+    assert train(frame, model=square, label="kind", test_size=0.4).metrics["test"]["accuracy"] == 1
 
 
 def test_every_key_is_documented():

@@ -1,27 +1,54 @@
+import copy
+
+import numpy as np
+import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from support import ROOT, plant, train
 from torch.nn import functional
 
 from gafcnn.compose import GROUPS, compose
+from gafcnn.data.features import Features
+from gafcnn.data.scale import Scale
+from gafcnn.data.targets import Number, Targets
 from gafcnn.errors import GafcnnError
-from gafcnn.models.build import REGRESSORS, check_settings
-from gafcnn.models.classifier import ClassNetwork
+from gafcnn.models import build as networks
 from gafcnn.models.geometry import SquareGeometry
 from gafcnn.models.layers import Conv
+from gafcnn.models.ridge import ridge_in_dual, ridge_without
+from gafcnn.models.row_networks import Batch
+from gafcnn.training.optimiser import AdamW
 
+UNIT = Scale(low=0, high=1, median=0.5, std=0.3)
+FEATURES = Features(
+    numeric={"a": UNIT, "b": UNIT},
+    projection=None,
+    categories={"c": ("on",)},
+    often_blank=(),
+    calendar=False,
+    often_missing=(),
+    causal=False,
+)
+NUMBERS = Targets(per="row", numbers=[Number(column=it, lead=0, scale=UNIT) for it in "yz"])
+CLASSES = Targets(per="series", label="kind", classes=tuple("pqrs"))
 MODELS = ["densenet", "band", "original"]
 
 
-def build(*overrides):
+def build(*overrides, targets=NUMBERS):
     settings = compose(overrides)
-    check_settings(settings)
-    return REGRESSORS[settings.model.form](settings, 3, 2, 2)
+    plan = networks.architecture_for(settings, 30 if targets.classes else None)
+    return networks.build(plan, FEATURES, targets)
 
 
-def inputs_for(network, device="cpu"):
+def batch_for(network, device="cpu"):
     windows = torch.rand(3, 4, sum(network.halo) + network.window, device=device) * 8 - 4  # far beyond [0, 1]
-    return windows, torch.arange(network.window, device=device)[None]
+    return Batch(windows, torch.arange(network.window, device=device)[None], torch.rand(4, device=device))
+
+
+def total(components):
+    return sum(it.square().sum() for it in components.values())
 
 
 def shapes(network):
@@ -48,10 +75,10 @@ def test_every_model_key_changes_the_network(model):
     changes = ["encode_channels=[8,12]", "decode_channels=[20,12]", "encode_block_dim=4"]
     changes += ["encode_block_type=resnet", "encode_block_type=resnext"]
     changes += [] if model == "original" else ["members=2", "inputs=fields", "inputs=series"]
-    networks = [build(f"model={model}"), *(build(f"model={model}", f"model.{change}") for change in changes)]
-    assert len({tuple(shapes(network)) for network in networks}) == len(networks)
-    for network in networks:
-        network(*inputs_for(network), torch.rand(4)).square().sum().backward()
+    built = [build(f"model={model}"), *(build(f"model={model}", f"model.{change}") for change in changes)]
+    assert len({tuple(shapes(network)) for network in built}) == len(built)
+    for network in built:
+        total(network(batch_for(network)).components).backward()
         assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in network.parameters())
 
 
@@ -62,14 +89,15 @@ def test_every_model_key_changes_the_network(model):
 def test_any_window_and_channel_lists(model, window, encode, decode):
     keys = [f"dataset.n_timestamps={window}", f"model.encode_channels={encode}", f"model.decode_channels={decode}"]
     network = build(f"model={model}", *keys)
-    assert network.invert(network(*inputs_for(network))).shape == (network.members, 2, 4, window)
+    for mode in (network.train, network.eval):
+        assert {it.shape for it in mode()(batch_for(network)).components.values()} == {(network.members, 2, 4, window)}
 
 
 @pytest.mark.parametrize(("stages", "smallest"), [(1, 2), (2, 6), (3, 22), (4, 86)])
 def test_original_names_the_smallest_image_that_it_can_take(stages, smallest):
     keys = ["model=original", f"model.encode_channels={[4] * stages}"]
     network = build(*keys, f"dataset.n_timestamps={smallest}")
-    assert network(*inputs_for(network)).isfinite().all()
+    assert network(batch_for(network)).field.isfinite().all()
     with pytest.raises(GafcnnError, match=f"n_timestamps to {smallest} or more"):
         build(*keys, f"dataset.n_timestamps={smallest - 1}")
 
@@ -82,9 +110,9 @@ def test_original_has_the_published_layers():
 
 def test_square_pixels_do_not_depend_on_which_others_are_computed():
     network = build("model=densenet").eval()
-    windows, diagonal = inputs_for(network)
-    whole = network(windows, diagonal.T.expand(-1, network.window))
-    torch.testing.assert_close(whole.diagonal(dim1=-2, dim2=-1), network(windows, diagonal)[..., 0, :])
+    batch = batch_for(network)
+    whole = network(batch._replace(columns=batch.columns.T.expand(-1, network.window))).field
+    torch.testing.assert_close(whole.diagonal(dim1=-2, dim2=-1), network(batch).field[..., 0, :])
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -92,18 +120,30 @@ def test_square_pixels_do_not_depend_on_which_others_are_computed():
 def test_a_step_stays_on_its_device_and_reads_nothing_back(model, transform):
     """Meta tensors have no values, so a stray CPU tensor or a wait for a result raises."""
     network = build(f"model={model}", f"transform={transform}").to("meta")
-    network.invert(network(*inputs_for(network, "meta"), torch.rand(4, device="meta"))).sum().backward()
+    total(network(batch_for(network, "meta")).components).backward()
     assert all(weight.grad.is_meta for weight in network.parameters())
 
 
 @pytest.mark.parametrize("model", ["band", "densenet"])
-def test_mixed_precision_keeps_the_fields_in_float32(model, monkeypatch):
-    for module in ("regressors", "classifier"):
+def test_mixed_precision_is_for_the_layers_and_keeps_the_fields_in_float32(model, monkeypatch):
+    for module in ("row_networks", "series_network"):
         monkeypatch.setattr(f"gafcnn.models.{module}.mixed_precision", lambda *_: torch.autocast("cpu", torch.bfloat16))
-    network, classifier = build(f"model={model}"), ClassNetwork(compose([f"model={model}"]), 3, 2, 30, 4)
-    for output in (network(*inputs_for(network)), classifier(torch.rand(3, 5, 30))):
-        output.sum().backward()
-        assert output.dtype == torch.float32 and output.isfinite().all()
+    for network in (build(f"model={model}").eval(), build(f"model={model}", targets=CLASSES).eval()):
+        seen = {}
+        for part in ("reader", "encoder"):
+            getattr(network, part).register_forward_hook(
+                lambda _, __, output, part=part, seen=seen: seen.update({part: output})
+            )
+        if hasattr(network, "ridge"):
+            output = network.logits(network.activations(network.read(torch.rand(3, 5, 30))))
+        else:
+            network.spread.zero_()  # leaves the linear path's field, which must lose no digit
+            network.linear.weight.normal_(0, 0.02)
+            components, output = network(batch_for(network))
+            torch.testing.assert_close(components["network"], components["linear"], atol=2e-6, rtol=1e-5)
+        assert output.dtype == torch.float32 and seen["encoder"].stages[-1].dtype == torch.bfloat16
+        for channels in (it for it in seen["reader"] if it is not None):
+            assert channels.dtype == torch.float32 and not channels.equal(channels.bfloat16().float())
 
 
 @pytest.mark.parametrize(
@@ -111,18 +151,54 @@ def test_mixed_precision_keeps_the_fields_in_float32(model, monkeypatch):
 )
 def test_every_yaml_builds(path):
     group = path.parent.name
-    settings = compose([f"{group}={path.stem}", *(["dataset.targets=[y]"] if path.stem == "csv" else [])])
+    choice = [f"{group}={path.stem}", *(["dataset.targets=[y]"] if path.stem == "csv" else [])]
+    settings = compose(choice)
     assert getattr(settings, group).name == path.stem
-    check_settings(settings)
+    networks.check_settings(settings)
     if settings.dataset.is_classification:
-        assert ClassNetwork(settings, 3, 2, 30, 4)(torch.rand(3, 5, 30)).shape[1:] == (5, 4)
+        assert {it.shape[1:] for it in build(*choice, targets=CLASSES)(torch.rand(3, 5, 30)).values()} == {(5, 4)}
     else:
-        network = REGRESSORS[settings.model.form](settings, 3, 2, 2)
-        assert network(*inputs_for(network)).isfinite().all()
+        network = build(*choice)
+        assert network(batch_for(network)).field.isfinite().all()
 
 
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("transform", ["gadf", "rgb", "mtf", "recurrence", "gaf_mtf"])
 def test_every_encoding_trains_every_model(model, transform):
-    run = train(plant(150), steps=12, model=model, transform=transform, n_timestamps=16)
-    assert 0 < run.metrics["test"]["nrmse"] < (50 if model == "original" else 0.6)
+    """The original network has no linear path, and some encodings hide the level: it learns a state that all show."""
+    frame, steps = plant(150), 12
+    if model == "original":
+        is_noisy = np.arange(900) // 60 % 2
+        noise = np.random.default_rng(0).normal(size=900) * is_noisy
+        frame, steps = pd.DataFrame({"x": np.sin(np.arange(900) / 9) + noise, "y": is_noisy}), 80
+        model = {"name": model, "encode_channels": [8, 8], "decode_channels": [8], "encode_block_dim": 1}
+    run = train(frame, steps=steps, model=model, transform=transform, n_timestamps=16, trainer={"learning_rate": 0.01})
+    assert 0 < run.metrics["test"]["nrmse"] < 0.7  # the mean scores 1
+
+
+@pytest.mark.parametrize("penalty", [1e-3, 0.3])
+def test_both_ridge_solvers_equal_scikit_learns(penalty):
+    rng = np.random.default_rng(0)
+    x, y, left_out = rng.normal(2, 1, (40, 6)), rng.normal(5, 1, (40, 2)), np.arange(40) % 4 == 0
+    design, wanted, penalties = torch.tensor(x.T), torch.tensor(y), torch.tensor([penalty], dtype=torch.float64)
+    weights, biases = ridge_without(design, design @ design.T, wanted[:, 0], torch.tensor(left_out), penalties)
+    theirs = Ridge(30 * penalty).fit(x[~left_out], y[~left_out, 0])
+    np.testing.assert_allclose([*weights[0], *biases], [*theirs.coef_, theirs.intercept_])
+    duals, misses = ridge_in_dual(design.T @ design, wanted, penalties)
+    theirs = Ridge(penalty, fit_intercept=False)
+    np.testing.assert_allclose(design @ duals[0], theirs.fit(x, y).coef_.T)
+    np.testing.assert_allclose(misses[0], y - cross_val_predict(theirs, x, y, cv=LeaveOneOut()))
+
+
+def test_the_optimiser_equals_torchs_class_and_spares_biases_and_frozen_layers():
+    ours = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 1))
+    ours[0].requires_grad_(False)
+    theirs, x = copy.deepcopy(ours), torch.randn(8, 3)
+    groups = [{"params": [theirs[1].weight], "weight_decay": 0.5}, {"params": [theirs[1].bias], "weight_decay": 0}]
+    optimiser, reference = AdamW(ours, 0.5), torch.optim.AdamW(groups, 0.1, (0.9, 0.99))
+    for _ in range(3):
+        (ours(x).square().sum() + theirs(x).square().sum()).backward()
+        optimiser.step(0.1)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

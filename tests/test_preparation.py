@@ -10,7 +10,7 @@ from support import plant, train
 from gafcnn.data.fill import fill
 from gafcnn.data.scale import Projection, Scale
 from gafcnn.data.split import ranks_of, validation_blocks
-from gafcnn.tasks.scores import classification_scores, regression_scores
+from gafcnn.results.measures import classification_scores, regression_scores
 
 nan = np.nan
 

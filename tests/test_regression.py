@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import threading
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,10 @@ import torch
 from support import plant, same_weights, train
 
 import gafcnn
+from gafcnn.config import NewFile
 from gafcnn.files import write_csv
+from gafcnn.models.row_networks import RowNetwork
+from gafcnn.models.windows import Series
 
 FORMS = ["densenet", "band"]
 
@@ -37,6 +42,15 @@ def test_absurd_inputs_give_finite_predictions(model):
     assert np.isfinite(predictor.predict(plant().assign(a=[1e30, -1e300] * 200, b=np.nan)).y).all()
 
 
+@pytest.mark.parametrize("model", [*FORMS, "original"])
+def test_a_feature_that_is_all_missing_stands_at_its_training_median_and_is_flagged(model):
+    frame = plant()
+    predictor = train(frame, model=model).model
+    missing, usual = (predictor.predict(frame.assign(b=it)) for it in (np.nan, np.sort(frame.b[:320])[160]))
+    np.testing.assert_allclose(missing.y, usual.y, rtol=1e-5)
+    assert missing["flags"].str.contains("filled").all() and not usual["flags"].str.contains("filled").any()
+
+
 @pytest.mark.parametrize("keys", [{"model": "densenet"}, {"pca": 2}, {"horizon": 5}, {"model": "original"}], ids=str)
 def test_test_rows_influence_nothing(keys):
     frame = plant().assign(kind=["p", "q"] * 200)
@@ -56,11 +70,10 @@ def test_a_member_learns_nothing_from_its_validation_block():
     errors = []
     for data in (frame, changed):
         model = train(data, steps=60).model
-        series, flags = model.series_of(model.open(data, gafcnn.config.NewFile()))
-        rows = np.arange(242, 269)
-        errors.append(
-            [np.abs(model.estimate(series, flags, rows, member=it).value - data.y[rows].values).mean() for it in (0, 1)]
-        )
+        recording, rows = model.open(data, NewFile()), np.arange(242, 269)
+        series = Series.from_numpy(*model.prepare(recording, recording.rows())[:2])
+        members = model.backend.network.predict(series, rows, 16)["network"].detach().numpy()
+        errors.append([np.abs(model.spec.targets.to_real(it) - data.y[rows].values).mean() for it in members])
     assert errors[1][0] > 1.3 * errors[1][1] > errors[0][1]
 
 
@@ -79,10 +92,7 @@ def test_a_moved_checkpoint_predicts_what_the_run_reported(model):
     shutil.rmtree(run.folder)
     loaded = gafcnn.load("alone.safetensors")
     for size in (1, 3, 500):
-        settings = loaded.settings.model_copy(
-            update={"trainer": loaded.settings.trainer.model_copy(update={"val_batch_size": size})}
-        )
-        resized = type(loaded)(loaded.spec.model_copy(update={"settings": settings}), loaded.network)
+        resized = replace(loaded, backend=replace(loaded.backend, batch_size=size))
         np.testing.assert_allclose(resized.predict(frame[["b", "a"]]).y[320:], reported.y_pred, rtol=1e-5)
     scores = run.metrics["test"]["targets"]["y"]
     assert scores["rows"] == frame.y[320:].count() == reported.y_true.count()
@@ -144,22 +154,21 @@ def test_the_latest_weights_near_the_best_score_are_kept_and_patience_stops_the_
     scores, seen = [0.9, 0.5, 0.6, 0.7, 0.8, 0.1], []
 
     def scripted(task, network):
-        seen.append(network.output.weight.detach().clone())
+        seen.append(network.head.output.weight.detach().clone())
         return scores[len(seen) - 1]
 
-    monkeypatch.setattr("gafcnn.tasks.regression.RegressionTask.validate", scripted)
+    monkeypatch.setattr("gafcnn.training.row_task.RowTask.validate", scripted)
     run = train(plant(), epochs=6, trainer={"patience": 3})
     assert run.metrics["best_epoch"] == 3
-    assert [it.equal(run.model.network.output.weight) for it in seen] == [False, False, True, False, False]
+    assert [it.equal(run.model.backend.network.head.output.weight) for it in seen] == [False, False, True, False, False]
 
 
 def test_the_row_head_sees_one_row_and_gets_no_share_of_a_delayed_target():
     frame = plant(600).assign(y=lambda it: it.b.abs(), late=lambda it: it.b.shift(3))
     model = train(frame, targets=["y", "late"], steps=60).model
-    assert model.network.row.share[1] < 0.02
-    model.network.row.share.fill_(1)
+    assert model.components["row"]["late"] < 0.02
     inside = frame[["a", "b"]][:480]
-    forwards, backwards = model.predict(inside).y, model.predict(inside[::-1]).y
+    forwards, backwards = (model.only("row").predict(it).y for it in (inside, inside[::-1]))
     np.testing.assert_allclose(forwards, backwards[::-1], atol=1e-4)
     assert forwards.corr(frame.y) > 0.9
 
@@ -215,12 +224,25 @@ def test_the_api_leaves_no_global_state():
 def test_a_long_file_predicted_on_several_threads_equals_its_parts(monkeypatch):
     model, frame = train(plant()).model, plant(3000)
     whole = model.predict(frame)
-    monkeypatch.setattr("gafcnn.tasks.stitching._CPU_CHUNK_ROWS", 700)
+    workers, predict, threads = set(), RowNetwork.predict, torch.get_num_threads()
+    both_at_work = threading.Barrier(2, timeout=60)
+
+    def watched(*arguments):
+        if threading.get_ident() not in workers:
+            workers.add(threading.get_ident())
+            both_at_work.wait()
+        return predict(*arguments)
+
+    monkeypatch.setattr(RowNetwork, "predict", watched)
+    monkeypatch.setattr("gafcnn.models.row_networks._CHUNK_ROWS", 700)
     monkeypatch.setattr("gafcnn.files._ROWS_AT_ONCE", 700)
-    threads = torch.get_num_threads()
-    write_csv("parts.csv", model.predict(frame)[["y"]].to_dict("series"))
+    torch.set_num_threads(2)
+    try:
+        write_csv("parts.csv", model.predict(frame)[["y"]].to_dict("series"))
+        assert torch.get_num_threads() == 2 == len(workers)
+    finally:
+        torch.set_num_threads(threads)
     np.testing.assert_allclose(pd.read_csv("parts.csv").y, whole.y, rtol=1e-5)
-    assert torch.get_num_threads() == threads
 
 
 def test_bursts_too_rare_for_the_usual_range_survive():

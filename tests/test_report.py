@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from support import plant, train
 
-from gafcnn.results.outcomes import Outcome
-from gafcnn.results.tables import verdict
+from gafcnn.results.outcomes import ClassOutcome
 
 
 @pytest.mark.parametrize("model", ["band", "densenet"])
@@ -48,4 +47,4 @@ def test_a_winning_baseline_is_named(capsys):
 )
 def test_verdicts(ours, words):
     comparison = {"gafcnn": {"accuracy": ours}, "a": {"accuracy": 0.5}, "b": {"accuracy": 0.8}}
-    assert words in verdict(Outcome(subset="test", scores=comparison["gafcnn"], columns={}, comparison=comparison))
+    assert words in ClassOutcome(subset="test", scores=comparison["gafcnn"], comparison=comparison).verdict()

@@ -12,7 +12,7 @@ import pytest
 from support import COMMAND, on_csv, plant, same_weights, shell, train
 
 import gafcnn
-from gafcnn.training.state import State
+from gafcnn.training.state import Checkpointer
 
 LONGER = ["trainer.num_epochs=12", "trainer.steps_per_epoch=4"]
 
@@ -36,14 +36,14 @@ def test_a_stopped_run_resumes_to_the_same_weights(cli, stop):
 
 
 def stop_at_epoch(monkeypatch, epoch):
-    save = State.save
+    save = Checkpointer.save
 
-    def save_or_stop(state, history):
+    def save_or_stop(checkpointer, identity, tensors, history):
         if len(history) == epoch:
             raise KeyboardInterrupt
-        save(state, history)
+        save(checkpointer, identity, tensors, history)
 
-    monkeypatch.setattr(State, "save", save_or_stop)
+    monkeypatch.setattr(Checkpointer, "save", save_or_stop)
 
 
 @pytest.mark.parametrize("epoch", [1, 3])

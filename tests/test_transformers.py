@@ -1,11 +1,13 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from pyts import image as pyts
 from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 from gafcnn import transformers as ours
 
@@ -95,3 +97,31 @@ def test_reuses_a_buffer_and_leaves_the_input_alone():
 def test_bad_parameters_state_what_is_valid(keys, message):
     with pytest.raises(ValueError, match=message):
         ours.GramianAngularField(**keys).fit_transform(X)
+
+
+KINDS = [it for it in vars(ours).values() if isinstance(it, type) and it.__module__ == ours.__name__]
+TRANSFORMERS = [kind() for kind in KINDS if not kind.__name__.startswith("_")]
+TRANSFORMERS += [ours.GramianAngularField(flatten=True, scaling="dataset", sample_range=(0, 1))]
+ANY_LENGTH = "as in pyts, series to transform need not be as long as those of fit"
+
+
+def excused(transformer):
+    checks = ["check_n_features_in_after_fitting"]
+    checks += ["check_transformer_general"] if getattr(transformer, "scaling", None) == "dataset" else []
+    return dict.fromkeys(checks, ANY_LENGTH)
+
+
+@pytest.mark.parametrize("transformer", TRANSFORMERS, ids=str)
+def test_scikit_learns_checks(transformer):
+    results = check_estimator(transformer, expected_failed_checks=excused(transformer), on_skip=None)
+    assert {it["check_name"] for it in results if it["status"] == "xfail"} == set(excused(transformer))
+
+
+def test_feature_names_follow_the_flattened_images():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 3)), columns=list("abc"))
+    rgb = ours.RGBGramianAngularField(flatten=True).set_output(transform="pandas").fit(frame)
+    assert rgb.n_features_in_ == 3 and rgb.feature_names_in_.tolist() == list("abc")
+    images = ours.RGBGramianAngularField().transform(frame)
+    np.testing.assert_array_equal(rgb.transform(frame)["rgbgramianangularfield_1_0_2"], images[:, 1, 0, 2])
+    with pytest.raises(ValueError, match="input_features"):
+        rgb.get_feature_names_out(["x"])

@@ -7,3 +7,5 @@ encode_block_type: densenet
 encode_block_dim: 2
 members: 4
 inputs: both
+encoder: staged
+components: null

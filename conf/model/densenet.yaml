@@ -7,3 +7,4 @@ encode_block_type: densenet
 encode_block_dim: 2
 members: 3
 inputs: both
+encoder: staged

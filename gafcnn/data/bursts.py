@@ -27,5 +27,6 @@ def find_bursts(recording: Recording, training: Rows, targets: Iterable[str], fe
         for rows, values in wild:
             # The same value in both is a logger's marker, or a forecast's own past.
             together = ((feature[rows] < low) | (feature[rows] > high)) & (feature[rows] != values)
-            bursts += [rows[together]] * bool(together.sum() >= _FEWEST_ROWS)
+            if together.sum() >= _FEWEST_ROWS:
+                bursts.append(rows[together])
     return np.unique(np.concatenate(bursts))

@@ -15,14 +15,14 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
     """The features, and the columns left out with the reason for each. Only training rows decide what is usable."""
     table = recording.table
     dropped = set(map(table.find, dataset.drop))
-    answers = {table.find(name) for name in ([dataset.label] if dataset.label else dataset.targets)}
+    predicted = {table.find(name) for name in ([dataset.label] if dataset.label else dataset.targets)}
     if dataset.features is not None:
         candidates = list(dict.fromkeys(map(table.find, dataset.features)))
-        if not dataset.horizon and (both := sorted(answers.intersection(candidates))):
+        if not dataset.horizon and (both := sorted(predicted.intersection(candidates))):
             raise GafcnnError(f"'{both[0]}' is both a feature and what is predicted. Only a forecast may use its past.")
     else:
         structure = {*recording.axis.time, recording.axis.group} - {recording.times and recording.times.hour_column}
-        taken = structure if dataset.horizon else structure | answers
+        taken = structure if dataset.horizon else structure | predicted
         candidates = [column for column in table.columns if column not in taken]
     candidates = [column for column in candidates if column not in dropped]
     if len(candidates) > MAX_FEATURES:
@@ -31,7 +31,9 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
         )
     left_out = {}
     for column in candidates:
-        reason = _why_unusable(recording, column, training, is_named=dataset.features is not None or column in answers)
+        reason = _why_unusable(
+            recording, column, training, is_named=dataset.features is not None or column in predicted
+        )
         if reason and dataset.features is not None:
             raise GafcnnError(f"'{column}' cannot be a feature: {reason}.")
         if reason:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntFlag
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gafcnn.config import DatasetSettings, Frozen
 from gafcnn.data.columns import category_counts
 from gafcnn.data.fill import fill
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.scale import Projection, Scale, tame
+from gafcnn.data.scale import Projection, Scale, compress_wild
 from gafcnn.errors import GafcnnError
 from gafcnn.io.dates import DAY
 
@@ -27,6 +28,16 @@ class Flag(IntFlag):
     short_context = 4
     new_category = 8
     merged = 16
+
+
+class Prepared(NamedTuple):
+    values: np.ndarray  # (series, rows) in float32
+    bounds: np.ndarray
+    flags: np.ndarray  # of each row
+
+
+# What rows that a stream has dropped leave behind: each column's last reading before each segment, or NaN.
+Carried = dict[str, np.ndarray]
 
 
 class Features(Frozen):
@@ -77,7 +88,7 @@ class Features(Frozen):
             return features
         if not numeric:
             raise GafcnnError("dataset.pca needs numeric features.")
-        scaled = features.apply(recording, training)[0][: len(numeric)]
+        scaled = features.apply(recording, training).values[: len(numeric)]
         return features.model_copy(update={"projection": Projection.fit(scaled, dataset.pca)})
 
     @property
@@ -98,13 +109,14 @@ class Features(Frozen):
         """How many series, from the first, are encoded as fields: the numeric ones, or all if there are none."""
         return (len(self.projection.offsets) if self.projection else len(self.numeric)) or len(self.names)
 
-    def apply(self, recording: Recording, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        """The series, (series, rows) in float32, and each row's flags."""
+    def apply(self, recording: Recording, rows: Rows, carried: Carried | None = None) -> Prepared:
+        """The one preparation, for training, prediction and streams alike."""
         for column in self.columns:
             recording.table.find(column)
-        n_series, n_rows = len(self.names), int(rows.bounds[-1])
+        n_series, n_rows = len(self.names), len(rows)
         if (cells := max(n_series, len(self.numeric)) * n_rows) > MAX_SERIES_CELLS:
             raise GafcnnError(f"Rows times features make {cells:,} values; the limit is {MAX_SERIES_CELLS:,}.")
+        carried = carried or self.nothing_carried(len(rows.bounds) - 1)
         values, flags = np.empty((n_series, n_rows), np.float32), np.zeros(n_rows, np.uint8)
         scaled = np.empty((len(self.numeric), n_rows), np.float32) if self.projection else values
         was_filled = dict(zip(self.often_missing, values[n_series - len(self.often_missing) :], strict=True))
@@ -112,31 +124,50 @@ class Features(Frozen):
             raw = rows.of(recording.numbers(column, self.causal))
             is_missing = np.isnan(raw)
             flags |= is_missing * np.uint8(Flag.filled) | scale.is_outside(raw) * np.uint8(Flag.out_of_range)
-            unit = tame(scale.to_unit(raw))
-            scaled[index] = fill(unit, rows.bounds, float(scale.to_unit(np.array(scale.median))), self.causal)
+            earlier = compress_wild(scale.to_unit(np.nan_to_num(carried[column], nan=scale.median)))
+            scaled[index] = fill(compress_wild(scale.to_unit(raw)), rows.bounds, earlier, self.causal)
             if column in was_filled:
                 was_filled[column][:] = is_missing
         first = len(self.numeric)
         if self.projection:
             first = self.n_fielded
             values[:first] = self.projection.apply(scaled)
-        for index, series in enumerate(self._indicators_and_calendar(recording, rows, flags), start=first):
+        for index, series in enumerate(self._indicators_and_calendar(recording, rows, carried, flags), start=first):
             values[index] = series
-        return values, flags
+        return Prepared(values, rows.bounds, flags)
 
-    def _indicators_and_calendar(self, recording: Recording, rows: Rows, flags: np.ndarray) -> Iterator[np.ndarray]:
-        def on_grid(is_true: np.ndarray) -> np.ndarray:
-            return rows.of(recording.timeline.gather(is_true.astype(np.float32), self.causal))
+    def nothing_carried(self, n_segments: int) -> Carried:
+        return {column: np.full(n_segments, np.nan) for column in self.columns}
+
+    def carry(self, recording: Recording, carried: Carried, slots: np.ndarray) -> Carried:
+        """What the rows before each of these grid rows leave for it, given what was `carried` into their segments."""
+        bounds, left = recording.timeline.bounds, {}
+        segments = np.searchsorted(bounds, slots, side="right") - 1
+        for column, earlier in carried.items():
+            readings = recording.table.numbers(column) if column in self.numeric else self._places(recording, column)
+            known = fill(recording.timeline.gather(readings, causal=True), bounds, earlier, causal=True)
+            left[column] = np.where(slots > bounds[segments], known[slots - 1], earlier[segments])
+        return left
+
+    def _places(self, recording: Recording, column: str) -> np.ndarray:
+        """Each input row's place among the known categories: one past them if it is new, and NaN if it is missing."""
+        codes, labels = recording.table.categories(column)
+        place = {label: index for index, label in enumerate(self.categories[column])}
+        blank = -1 if column in self.often_blank else np.nan
+        return np.array([*(place.get(label, len(place)) for label in labels), blank], np.float32)[codes]
+
+    def _indicators_and_calendar(
+        self, recording: Recording, rows: Rows, carried: Carried, flags: np.ndarray
+    ) -> Iterator[np.ndarray]:
+        def indicator(places: np.ndarray, place: int) -> np.ndarray:
+            return rows.of(recording.timeline.gather(np.where(np.isnan(places), places, places == place), self.causal))
 
         for column, known in self.categories.items():
-            codes, labels = recording.table.categories(column)
-            place = {label: index for index, label in enumerate(known)}
-            places = np.array([*(place.get(label, len(known)) for label in labels), -1])[codes]
-            flags |= (on_grid(places == len(known)) > 0) * np.uint8(Flag.new_category)
-            unknown = np.where((places < 0) & (column not in self.often_blank), np.nan, 0)
-            flags |= np.isnan(on_grid(unknown)) * np.uint8(Flag.filled)
-            for index in range(min(len(known), _ENCODED_CATEGORIES)):
-                yield fill(on_grid(unknown + (places == index)), rows.bounds, 0.0, self.causal)
+            places = self._places(recording, column)
+            is_new = indicator(places, len(known))
+            flags |= (is_new > 0) * np.uint8(Flag.new_category) | np.isnan(is_new) * np.uint8(Flag.filled)
+            for place in range(min(len(known), _ENCODED_CATEGORIES)):
+                yield fill(indicator(places, place), rows.bounds, carried[column] == place, self.causal)
         if self.calendar:
             if not recording.is_clock or recording.timeline.wall is None:
                 raise GafcnnError(f"dataset.calendar needs dates and times, and {recording.table.name} shows none.")

@@ -35,6 +35,9 @@ class Rows:
     def of(self, values: np.ndarray) -> np.ndarray:
         return values if self.mask is None else values[..., self.mask]
 
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -64,6 +67,11 @@ class Recording:
         pa.default_memory_pool().release_unused()  # what parsing needed can be as large as the table
         return cls(table, times, timeline, axis)
 
+    @classmethod
+    def on_axis(cls, table: Table, times: Times | None, axis: Axis, max_gap: int) -> "Recording":
+        """Rows whose times are already parsed, on a trained model's axis."""
+        return cls(table, times, build_timeline(table, times, axis.group, step=axis.step, max_gap=max_gap), axis)
+
     @property
     def is_clock(self) -> bool:
         return self.times is not None and self.times.is_clock
@@ -73,12 +81,13 @@ class Recording:
         return self.timeline.gather(self.table.numbers(column), causal)
 
     def rows(self, mask: np.ndarray | None = None) -> Rows:
-        """The rows that `mask` selects. Within a segment they must be consecutive."""
+        """The rows that `mask` selects. Each hole in it ends a segment."""
         bounds = self.timeline.bounds
-        if mask is None:
+        if mask is None or mask.all():
             return Rows(None, bounds)
-        lengths = np.add.reduceat(mask, bounds[:-1], dtype=np.int64)
-        return Rows(mask, np.concatenate([[0], np.cumsum(lengths[lengths > 0])]))
+        starts = np.union1d(bounds[:-1], np.flatnonzero(mask[1:] != mask[:-1]) + 1)
+        lengths = np.diff(starts, append=len(mask))[mask[starts]]
+        return Rows(mask, np.concatenate([[0], np.cumsum(lengths)]))
 
     def groups(self) -> np.ndarray:
         """The group code of each row of the grid."""

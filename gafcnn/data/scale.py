@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from gafcnn.config import Frozen
+from gafcnn.data.lags import evenly
 from gafcnn.errors import GafcnnError
 
 # How many ranges beyond the training range a value may lie before it counts as wild.
@@ -48,11 +49,11 @@ class Scale(Frozen):
 
 def usual_range(ordered: np.ndarray) -> tuple[float, float]:
     """Without the most extreme value in 2,000 at each end."""
-    tail = -(-len(ordered) // 2000) if len(ordered) >= 10 else 0
+    tail = math.ceil(len(ordered) / 2000) if len(ordered) >= 10 else 0
     return ordered[tail], ordered[-1 - tail]
 
 
-def tame(unit: np.ndarray) -> np.ndarray:
+def compress_wild(unit: np.ndarray) -> np.ndarray:
     """Leaves values within the fences as they are, and lets wild ones grow only by their logarithm. In place."""
     wild = np.flatnonzero(np.abs(unit - 0.5) > FENCE + 0.5)
     fence = unit[wild].clip(-FENCE, 1 + FENCE)
@@ -71,7 +72,7 @@ class Projection(Frozen):
         """`values` is (features, rows), and `keep` a number of components or a share of the variance."""
         if keep > len(values):
             raise GafcnnError(f"dataset.pca={keep} is more than the {len(values)} numeric features.")
-        sample = values[:, :: -(-values.shape[1] // _SAMPLE_ROWS)].astype(np.float64)
+        sample = values[:, evenly(values.shape[1], _SAMPLE_ROWS)].astype(np.float64)
         spread = sample.std(1, keepdims=True) + 1e-12
         standard = (sample - sample.mean(1, keepdims=True)) / spread
         variances, directions = np.linalg.eigh(standard @ standard.T)

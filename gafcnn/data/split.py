@@ -1,64 +1,122 @@
 """Which rows are held out: the test rows, and each ensemble member's validation block."""
 
+from dataclasses import dataclass
+from typing import Literal
+
 import numpy as np
 
+from gafcnn.config import DatasetSettings
 from gafcnn.data.recording import Recording
+from gafcnn.data.spans import group_spans, has_one_label_per_group, labels_of
 from gafcnn.errors import GafcnnError
 
+Rule = Literal["time", "group"]
 
-def progress(recording: Recording, split: str) -> np.ndarray:
+
+@dataclass(frozen=True)
+class Split:
+    """Masks over a recording's grid. They may have holes, and need not cover it. Validation follows the `rule` too."""
+
+    training: np.ndarray
+    test: np.ndarray
+    rule: Rule = "time"
+
+    @classmethod
+    def of(cls, recording: Recording, dataset: DatasetSettings, test_size: float) -> "Split":
+        """Holds out the latest rows, or whole groups."""
+        if dataset.label is not None and has_one_label_per_group(recording, recording.rows(), dataset.label):
+            rule = dataset.split or "group"
+            test = _series_for_test(recording, dataset.label, rule, test_size)
+        else:
+            rule = dataset.split or "time"
+            test = _rows_for_test(recording, rule, test_size)
+        return cls(~test, test, rule)
+
+
+def progress(recording: Recording, rule: Rule) -> np.ndarray:
     """A number for each row of the grid that rises toward the test rows."""
     timeline = recording.timeline
     if len(timeline.group_names) < 2:
         return np.arange(timeline.n_slots)
-    if split == "time" and recording.is_clock and timeline.instants is not None:
+    if rule == "time" and recording.is_clock and timeline.instants is not None:
         return timeline.instants
     groups = recording.groups()
     sizes = np.bincount(groups)
     within = (np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups]) / sizes[groups]
-    return within if split == "time" else shuffled_ranks(len(sizes))[groups] + within
-
-
-def shuffled_ranks(count: int) -> np.ndarray:
-    """An order that owes nothing to names or to the run's seed, so that runs share their test groups."""
-    return np.random.RandomState(0).permutation(count)  # the legacy generator's stream never changes
-
-
-def first_test_rank(count: int, test_size: float) -> int:
-    """Where the test share of `count` ordered things starts. Both sides get at least one."""
-    return min(max(int(count * (1 - test_size) + 1e-6), 1), count - 1)
-
-
-def held_for_test(recording: Recording, split: str, test_size: float) -> np.ndarray:
-    """True at the grid's test rows: the latest, or those of whole groups."""
-    timeline = recording.timeline
-    if not test_size or timeline.n_slots < 2:
-        return np.zeros(timeline.n_slots, bool)
-    position = progress(recording, split)
-    if split == "group":
-        if len(timeline.group_names) < 2:
-            raise GafcnnError("dataset.split=group needs a dataset.group column with at least two groups.")
-        return position >= first_test_rank(len(timeline.group_names), test_size)
-    observed = np.zeros(timeline.n_slots, bool)
-    observed[timeline.slot] = True
-    positions = position[observed]
-    rank = first_test_rank(len(positions), test_size)
-    return position >= np.partition(positions, rank)[rank]
+    return within if rule == "time" else _shuffled_ranks(len(sizes))[groups] + within
 
 
 def ranks_of(position: np.ndarray) -> np.ndarray:
-    """Each item's place in the order of `position`, as a share in (0, 1)."""
-    shares = np.empty(len(position), np.float32)
-    shares[np.argsort(position, kind="stable")] = (np.arange(len(position)) + 0.5) / len(position)
-    return shares
+    """Each item's place in the order of `position`, as a fraction in (0, 1)."""
+    ranks = np.empty(len(position), np.float32)
+    ranks[np.argsort(position, kind="stable")] = (np.arange(len(position)) + 0.5) / len(position)
+    return ranks
 
 
-def validation_blocks(shares: np.ndarray, members: int, val_size: float) -> np.ndarray:
+def stratified_order(labels: np.ndarray) -> np.ndarray:
+    """Places items in (0, 1) so that any stretch of that range holds each class in proportion."""
+    order = np.lexsort((_shuffled_ranks(len(labels)), labels))
+    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    rank = np.empty(len(labels))
+    rank[order] = np.arange(len(labels)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # Staggered, or classes of one size would all enter a stretch together.
+    return (rank + ((_shuffled_ranks(len(sizes)) + 0.5) / len(sizes))[codes]) / sizes[codes]
+
+
+def validation_blocks(ranks: np.ndarray, members: int, val_size: float) -> np.ndarray:
     """(members, items): True where a member does not train. Member 0 has the latest block.
 
     The blocks are spread evenly from the start. On drifting data the latest rows are worth the most, so no block
     takes them unless the blocks fill the whole period.
     """
-    val_size = max(val_size, min(1.01 / np.count_nonzero(~np.isnan(shares)), 0.5))  # at least one item
+    val_size = max(val_size, min(1.01 / np.count_nonzero(~np.isnan(ranks)), 0.5))  # at least one item
     starts = np.arange(members)[::-1] * min(1 / members, (1 - val_size) / max(members - 1, 1))
-    return np.stack([(shares >= start) & (shares < start + val_size) for start in starts.tolist()])
+    return np.stack([(ranks >= start) & (ranks < start + val_size) for start in starts.tolist()])
+
+
+def keeping_every_class(held: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`held` without the classes that it would take whole."""
+    return held & np.isin(labels, labels[~held])
+
+
+def _shuffled_ranks(count: int) -> np.ndarray:
+    """An order that owes nothing to names or to the run's seed, so that runs share their test groups."""
+    return np.random.RandomState(0).permutation(count)  # the legacy generator's stream never changes
+
+
+def _first_test_rank(count: int, test_size: float) -> int:
+    """Where the test share of `count` ordered things starts. Both sides get at least one."""
+    return min(max(int(count * (1 - test_size) + 1e-6), 1), count - 1)
+
+
+def _rows_for_test(recording: Recording, rule: Rule, test_size: float) -> np.ndarray:
+    timeline = recording.timeline
+    if not test_size or timeline.n_slots < 2:
+        return np.zeros(timeline.n_slots, bool)
+    position = progress(recording, rule)
+    if rule == "group":
+        if len(timeline.group_names) < 2:
+            raise GafcnnError("dataset.split=group needs a dataset.group column with at least two groups.")
+        return position >= _first_test_rank(len(timeline.group_names), test_size)
+    observed = np.zeros(timeline.n_slots, bool)
+    observed[timeline.slot] = True
+    positions = position[observed]
+    rank = _first_test_rank(len(positions), test_size)
+    return position >= np.partition(positions, rank)[rank]
+
+
+def _series_for_test(recording: Recording, column: str, rule: Rule, test_size: float) -> np.ndarray:
+    """A share of each class's groups, or by time, the latest to start."""
+    rows = recording.rows()
+    spans = group_spans(recording, rows)
+    held = np.zeros(len(spans), bool)
+    if test_size and len(spans) > 1:
+        labels = labels_of(spans, recording, rows, column)[0]
+        order = stratified_order(labels)
+        if rule == "time":
+            if recording.timeline.instants is None:
+                raise GafcnnError("dataset.split=time needs a time column to tell which series are the latest.")
+            order = recording.timeline.instants[spans[:, 0]]
+        held[np.argsort(order, kind="stable")[_first_test_rank(len(spans), test_size) :]] = True
+        held = keeping_every_class(held, labels)
+    return np.repeat(held, np.diff(spans)[:, 0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from gafcnn.config import TransformSettings
-from gafcnn.errors import GafcnnError, suggest
+from gafcnn.errors import look_up
 from gafcnn.fields.gramian import gadf, gasf, level
 from gafcnn.fields.markov import MarkovChain, mtf
 from gafcnn.fields.pairing import Pairing, Square
@@ -37,9 +37,7 @@ class Encoding:
     def named(
         cls, name: str, third_channel: str = "zero", n_bins: int = 8, threshold: float | None = None
     ) -> "Encoding":
-        if name not in ENCODINGS:
-            raise GafcnnError(f"There is no encoding '{name}'. {suggest(name, ENCODINGS)}")
-        channels = tuple(third_channel if channel == "third" else channel for channel in ENCODINGS[name])
+        channels = tuple(third_channel if it == "third" else it for it in look_up("encoding", name, ENCODINGS))
         return cls(channels, n_bins, threshold)
 
     @classmethod

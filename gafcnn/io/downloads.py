@@ -7,7 +7,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from gafcnn.errors import GafcnnError, suggest
+from gafcnn.errors import GafcnnError, look_up
 from gafcnn.files import atomic_write
 from gafcnn.io.content import reading
 
@@ -38,9 +38,7 @@ def data_folder() -> Path:
 
 def fetch(name: str) -> Path:
     """The data set's file, downloaded unless it is already there. Nothing is written if it is."""
-    if name not in REGISTRY:
-        raise GafcnnError(f"There is no data set '{name}' to download. {suggest(name, REGISTRY)}")
-    download = REGISTRY[name]
+    download = look_up("data set to download called", name, REGISTRY)
     path = data_folder() / name / download.member
     with reading(path):
         if path.exists():

@@ -7,8 +7,6 @@ from typing import Protocol
 import torch
 from torch import Tensor, nn
 
-from gafcnn.errors import GafcnnError, suggest
-
 
 class Layers(Protocol):
     def spatial(self, n_in: int, n_out: int, groups: int = 1) -> nn.Module:
@@ -67,14 +65,5 @@ class GroupedResidualBlock(ResidualBlock):
         return nn.Sequential(layers.pointwise(channels, inner), nn.ReLU(), paths, layers.pointwise(inner, channels))
 
 
-BLOCKS: dict[str, Callable[[Layers, int, int], Block]] = {
-    "densenet": DenseBlock,
-    "resnet": ResidualBlock,
-    "resnext": GroupedResidualBlock,
-}
-
-
-def block_named(name: str) -> Callable[[Layers, int, int], Block]:
-    if name not in BLOCKS:
-        raise GafcnnError(f"There is no model.encode_block_type '{name}'. {suggest(name, BLOCKS)}")
-    return BLOCKS[name]
+MakeBlock = Callable[[Layers, int, int], Block]
+BLOCKS: dict[str, MakeBlock] = {"densenet": DenseBlock, "resnet": ResidualBlock, "resnext": GroupedResidualBlock}

@@ -1,28 +1,35 @@
 """Networks from settings, checked for sense and size before anything is allocated."""
 
-from collections.abc import Callable
-from typing import TypeVar
+import math
+from typing import Any
 
 import torch
-from torch import nn
 
-from gafcnn.config import Settings
-from gafcnn.errors import GafcnnError
+from gafcnn.config import Architecture, BandSettings, EnsembleSettings, OriginalSettings, Settings
+from gafcnn.data.features import Features
+from gafcnn.data.targets import Targets
+from gafcnn.errors import GafcnnError, look_up
 from gafcnn.fields import Encoding
 from gafcnn.fields.targets import TargetField
-from gafcnn.models.blocks import block_named
-from gafcnn.models.original import OriginalRegressor
-from gafcnn.models.regressors import BandRegressor, FieldRegressor, SquareRegressor
+from gafcnn.models.blocks import BLOCKS, MakeBlock
+from gafcnn.models.components import COMPONENTS
+from gafcnn.models.encoders import ENCODERS, Encoder
+from gafcnn.models.geometry import BandGeometry, Geometry, SquareGeometry
+from gafcnn.models.heads import BandHead, SquareHead
+from gafcnn.models.inputs import Inputs, Reader
+from gafcnn.models.network import Network
+from gafcnn.models.original import OriginalNetwork
+from gafcnn.models.released import RowMixedIn
+from gafcnn.models.row_networks import CorrectedLine
+from gafcnn.models.series_network import SeriesNetwork, Shape
+from gafcnn.models.stems import BandStem, SquareStem, Stem
 
 MAX_PARAMETERS = 200_000_000
 MAX_BATCH_BYTES = 16 * 2**30
-REGRESSORS: dict[str, Callable[[Settings, int, int, int], FieldRegressor]] = {
-    "square": SquareRegressor,
-    "band": BandRegressor,
-    "original": OriginalRegressor,
-}
-
-Network = TypeVar("Network", bound=nn.Module)
+_PATCH = 4
+_MAX_CELLS = 12  # along each side of a square classifier's first stage
+_LONGEST = {"band": 128, "square": 96}  # a longer series is shrunk to this, unless image_size says otherwise
+_SHORTEST = 8
 
 
 def check_settings(settings: Settings) -> None:
@@ -30,7 +37,7 @@ def check_settings(settings: Settings) -> None:
     dataset, transform, model = settings.dataset, settings.transform, settings.model
     Encoding.of_inputs(transform)
     TargetField(transform.y_transformation)
-    block_named(model.encode_block_type)
+    _block(model)
     if dataset.is_classification:
         if dataset.targets:
             raise GafcnnError("Set dataset.targets to predict series, or a label to classify them, not both.")
@@ -50,29 +57,115 @@ def check_settings(settings: Settings) -> None:
         raise GafcnnError("transform.scaling=sample loses the targets' values. It is for classification and encode.")
     if model.form == "band" and dataset.n_timestamps < 8:
         raise GafcnnError("model=band learns from neighbouring rows: set dataset.n_timestamps to 8 or more.")
+    if isinstance(model, BandSettings) and model.components and model.inputs == "fields":
+        raise GafcnnError("model.components read the series themselves, which model.inputs=fields leaves out.")
 
 
-def outline(make: Callable[[], Network]) -> Network:
+def architecture_for(settings: Settings, series_length: int | None) -> Architecture:
+    """`series_length` is the typical one, where whole series are predicted."""
+    dataset, model = settings.dataset, settings.model
+    length, components = dataset.n_timestamps, None
+    if series_length is not None:
+        length = settings.transform.image_size or min(max(series_length, _SHORTEST), _LONGEST[model.form])
+    elif isinstance(model, BandSettings):
+        components = model.components
+        # A forecast has its linear path to fall back on, and one network alone is the choice for speed.
+        if components is None and model.inputs != "fields" and not dataset.horizon and model.members > 1:
+            components = ("row",)
+    return Architecture(
+        model=model,
+        transform=settings.transform,
+        length=length,
+        causal=dataset.is_causal,
+        batch_size=settings.trainer.val_batch_size,
+        components=components or (),
+    )
+
+
+def outline(plan: Architecture, features: Features, targets: Targets) -> Network:
     """The network with shapes but no storage."""
+    check_memory(window_bytes(plan, features, targets), 1)
     with torch.device("meta"):
-        network = make()
+        network = build(plan, features, targets)
     if (count := sum(tensor.numel() for tensor in network.state_dict().values())) > MAX_PARAMETERS:
         raise GafcnnError(f"The network would have {count:,} weights; the limit is {MAX_PARAMETERS:,}.")
     return network
 
 
-def window_bytes(settings: Settings, n_series: int, n_outputs: int, length: int) -> int:
-    """A generous estimate of the memory that one window of `length` rows needs in a training step."""
-    model = settings.model
-    fields = n_series * len(Encoding.of_inputs(settings.transform).channels)
+def build(plan: Architecture, features: Features, targets: Targets) -> Network:
+    model, transform = plan.model, plan.transform
+    inputs = Inputs(
+        Encoding.of_inputs(transform),
+        transform.value_range,
+        len(features.names),
+        features.n_fielded,
+        reads=model.inputs,
+        causal=plan.causal,
+        # A chain fitted to each window would make a row's prediction depend on where its window starts.
+        shared_chain=model.form == "band" and targets.per == "row",
+    )
+    if isinstance(model, OriginalSettings):
+        layers = (model.encode_channels, model.decode_channels, _block(model), model.encode_block_dim)
+        return OriginalNetwork(inputs, TargetField(transform.y_transformation), targets.n_outputs, plan.length, *layers)
+    return (_for_rows if targets.per == "row" else _for_series)(plan, model, inputs, targets.n_outputs)
+
+
+def _block(model: EnsembleSettings | OriginalSettings) -> MakeBlock:
+    return look_up("model.encode_block_type", model.encode_block_type, BLOCKS)
+
+
+def _encoder(model: EnsembleSettings, geometry: Geometry) -> Encoder:
+    make = look_up("model.encoder", model.encoder, ENCODERS)
+    return make(geometry, model.encode_channels, _block(model), model.encode_block_dim)
+
+
+def _for_rows(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_targets: int) -> Network:
+    reader, field = Reader(inputs, isinstance(model, BandSettings)), TargetField(plan.transform.y_transformation)
+    width, decoding = model.encode_channels[0], (model.decode_channels, field.n_channels * n_targets)
+    n_series, n_images = reader.n_series_channels, reader.n_image_channels
+    sizes: dict[str, Any] = {"members": model.members, "n_targets": n_targets, "window": plan.length}
+    if not reader.as_band:
+        square = SquareGeometry(model.members)
+        stem, encoder = SquareStem(square, n_series, n_images, width, _PATCH), _encoder(model, square)
+        head = SquareHead(square, encoder.stage_widths, *decoding, n_series + n_images, _PATCH)
+        return CorrectedLine(reader, stem, encoder, head, {}, field, reach=None, **sizes)
+    # A tap that reaches much further would mostly read a training window's padding.
+    widest = max(plan.length // (8 if plan.causal else 4), 1)
+    band = BandGeometry(model.members, [2**power for power in range(widest.bit_length())], False, plan.causal)
+    encoder = _encoder(model, band)
+    parts = BandStem(band, n_series, width, drifts=True), encoder, BandHead(band, encoder.stage_widths, *decoding)
+    components = {name: look_up("component", name, COMPONENTS)(band, inputs, n_targets) for name in plan.components}
+    kind = RowMixedIn if plan.row_mixed_in else CorrectedLine
+    return kind(reader, *parts, components, field, reach=band.reach, **sizes)
+
+
+def _for_series(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_classes: int) -> Network:
+    shape, width = Shape(inputs.n_fielded, plan.length), model.encode_channels[0]
+    reader = Reader(inputs, isinstance(model, BandSettings), shape.n_channels if inputs.uses_series else 0)
+    geometry: Geometry
+    stem: Stem
+    if reader.as_band:
+        geometry = BandGeometry(model.members, [2, 5], pools=True)
+        stem = BandStem(geometry, reader.n_series_channels, width, drifts=False)
+    else:
+        geometry, patch = SquareGeometry(model.members), math.ceil(plan.length / _MAX_CELLS)
+        stem = SquareStem(geometry, reader.n_series_channels, reader.n_image_channels, width, patch, 2 * width)
+    neck, scales_each = [2 * it for it in model.decode_channels], plan.transform.scaling == "sample"
+    return SeriesNetwork(shape, reader, stem, _encoder(model, geometry), geometry, neck, n_classes, scales_each)
+
+
+def window_bytes(plan: Architecture, features: Features, targets: Targets) -> int:
+    """A generous estimate of the memory that one window needs in a training step."""
+    model, length, n_series, n_numbers = plan.model, plan.length, len(features.names), len(targets.numbers)
+    fields = n_series * len(Encoding.of_inputs(plan.transform).channels)
     depth = model.encode_block_dim
     hidden = model.members * (sum(model.encode_channels) * (depth + 2) ** 2 // 2 + 3 * sum(model.decode_channels))
     if model.form == "band":
-        return 4 * length * (30 * (fields + n_series) + hidden + 30 * model.members * n_outputs)
+        return 4 * length * (30 * (fields + n_series) + hidden + 30 * model.members * n_numbers)
     cells = length**2 // (4 if model.form == "original" else 16)
-    if settings.dataset.is_classification:
+    if targets.per == "series":
         cells = min(cells, 256)
-    return 4 * (length**2 * 4 * (fields + n_outputs) + cells * hidden + length * (60 * n_series + hidden))
+    return 4 * (length**2 * 4 * (fields + n_numbers) + cells * hidden + length * (60 * n_series + hidden))
 
 
 def check_memory(bytes_per_window: int, batch_size: int) -> None:

@@ -1,5 +1,7 @@
 """Lets a network explain slow drift by when a row was recorded, rather than by whatever feature moved with it."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -15,12 +17,10 @@ class Drift(nn.Module):
 
     def __init__(self, members: int, channels: int) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.zeros(-(-members // _EVERY), channels, 1))
+        self.weight = nn.Parameter(torch.zeros(math.ceil(members / _EVERY), channels, 1))
 
-    def forward(self, x: Tensor, age: Tensor | None) -> Tensor:
+    def forward(self, x: Tensor, age: Tensor) -> Tensor:
         """`x` is (members, channels, batch, ...), and `age` (batch,) is in training periods."""
-        if age is None:
-            return x
         shift = x.new_zeros(x.shape[:3])
         shift[::_EVERY] = self.weight * (_GAIN * age)
         return x + shift.view(*shift.shape, *[1] * (x.dim() - 3))

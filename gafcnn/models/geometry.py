@@ -1,6 +1,7 @@
 """What the square and band forms do differently: where a convolution looks, and how resolution changes."""
 
 import itertools
+import math
 from collections import deque
 
 import torch
@@ -29,7 +30,11 @@ class Geometry:
         return Conv(self.members, n_in, n_out, gain=_GAIN)
 
     def growth(self, channels: int) -> int:
-        return -(-channels // 2)
+        return math.ceil(channels / 2)
+
+    def as_positions(self, x: Tensor) -> Tensor:
+        """(members, channels, batch, positions)."""
+        return x
 
     def shrink(self, x: Tensor) -> Tensor:
         """Averages pairs along each axis of time. An odd last position is paired with itself."""
@@ -59,6 +64,9 @@ class SquareGeometry(Geometry):
     def next_offsets(self) -> Offsets:
         return tuple((down, right, 0) for down, right in itertools.product((-1, 0, 1), repeat=2) if down or right)
 
+    def as_positions(self, x: Tensor) -> Tensor:
+        return x.flatten(2, 3).mT
+
 
 class BandGeometry(Geometry):
     """(members, channels, batch, time). Successive layers take the `dilations` in turn."""
@@ -80,4 +88,4 @@ class BandGeometry(Geometry):
 def pad_to_multiple(x: Tensor, axis: int, multiple: int) -> Tensor:
     """Repeats the last position of `axis` until its length divides by `multiple`."""
     short = -x.shape[axis] % multiple
-    return torch.cat([x, *[x.narrow(axis, -1, 1)] * short], axis) if short else x
+    return torch.cat([x, x.narrow(axis, -1, 1).repeat_interleave(short, axis)], axis) if short else x

@@ -1,12 +1,12 @@
 """The channels that a network reads: fields of the series, and the series themselves."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from gafcnn.config import Settings
-from gafcnn.fields import Band, Encoding, MarkovChain, Pairing, level
+from gafcnn.fields import Band, Encoding, MarkovChain, Pairing, Square, level
 
 LAGS = (1, 2, 4, 8)
 _QUANTILE_STEPS = 1024
@@ -14,8 +14,16 @@ _RAMPS = 4
 _HEADROOM = 0.05  # of the value range, at each end: the angle's slope is infinite at ±1
 
 
+Pick = Callable[[Tensor], Tensor]  # chooses timestamps on the last axis: a crop, or a warp
+
+
+class Channels(NamedTuple):
+    series: Tensor | None  # (channels, batch, time)
+    image: Tensor | None  # (channels, batch, time, time)
+
+
 class Standardise(nn.Module):
-    """Centres and scales each channel, the first axis, by the first tensor that it sees after `reset`."""
+    """Centres and scales each channel, the first axis."""
 
     mean: Tensor
     gain: Tensor
@@ -24,16 +32,12 @@ class Standardise(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.zeros(channels))
         self.register_buffer("gain", torch.ones(channels))
-        self._is_fitted = True
 
-    def reset(self) -> None:
-        self._is_fitted = False
+    def fit(self, x: Tensor) -> None:
+        std, self.mean = torch.std_mean(x.flatten(1), 1, correction=0)
+        self.gain = 1 / (std + 0.003)  # or a channel that barely moved in the sample would be blown up later
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self._is_fitted:
-            std, mean = torch.std_mean(x.flatten(1), 1, correction=0)
-            # The floor keeps a channel that barely moved in the sample from being blown up later.
-            self.mean, self.gain, self._is_fitted = mean, 1 / (std + 0.003), True
         shape = (-1, *[1] * (x.dim() - 1))
         return torch.addcmul((-self.mean * self.gain).view(shape), x, self.gain.view(shape))
 
@@ -48,18 +52,26 @@ class Inputs(nn.Module):
     edges: Tensor
     transitions: Tensor
 
-    def __init__(self, settings: Settings, n_series: int, n_fielded: int, shared_chain: bool = False) -> None:
+    def __init__(
+        self,
+        encoding: Encoding,
+        value_range: tuple[float, float],
+        n_series: int,
+        n_fielded: int,
+        *,
+        reads: str = "both",
+        causal: bool = False,
+        shared_chain: bool = False,
+    ) -> None:
         super().__init__()
-        self.encoding = Encoding.of_inputs(settings.transform)
-        self.n_fielded = n_fielded
-        low, high = settings.transform.value_range
+        self.encoding, self.n_series, self.n_fielded, self.causal = encoding, n_series, n_fielded, causal
+        low, high = value_range
         self.value_range = (low + _HEADROOM * (high - low), high - _HEADROOM * (high - low))
-        signs = (-1,) if settings.dataset.is_causal else (-1, 1)
-        self.lags = tuple(sign * lag for lag in LAGS for sign in signs)
-        self.uses_fields, self.uses_series = settings.model.inputs != "series", settings.model.inputs != "fields"
-        drawn = sum(channel != "zero" for channel in self.encoding.channels)
-        self.n_field_channels = self.uses_fields * (drawn * n_fielded + (not self.uses_series) * (n_series - n_fielded))
-        self.n_series_channels = self.uses_series * (n_series + n_fielded * (1 + _RAMPS + len(self.lags)))
+        self.lags = tuple(sign * lag for lag in LAGS for sign in ((-1,) if causal else (-1, 1)))
+        self.uses_fields, self.uses_series = reads != "series", reads != "fields"
+        n_drawn = n_fielded * sum(channel != "zero" for channel in encoding.channels)
+        self.n_field_channels = {"both": n_drawn, "fields": n_drawn + n_series - n_fielded, "series": 0}[reads]
+        self.n_series_channels = n_series + n_fielded * (1 + _RAMPS + len(self.lags)) if self.uses_series else 0
         self.has_chain = shared_chain and "mtf" in self.encoding.channels
         n_bins = self.encoding.n_bins if self.has_chain else 1
         self.register_buffer("quantiles", torch.zeros(n_fielded, _QUANTILE_STEPS + 2))
@@ -123,11 +135,34 @@ class Inputs(nn.Module):
         return low + unit * (high - low)
 
 
-def fit_inputs(network: nn.Module, channels: Callable[[Tensor], object], sample: Tensor) -> None:
-    """Sets every input statistic of `network` as it makes its `channels` of a sample of training windows."""
-    for module in network.eval().modules():
-        if isinstance(module, Inputs):
-            module.fit(sample)
-        elif isinstance(module, Standardise):
-            module.reset()
-    channels(sample)
+class Reader(nn.Module):
+    """Standardised `Channels`: the series' own and whole images of their fields, or with `as_band`, their diagonals.
+
+    `n_extra` channels that the caller makes come first.
+    """
+
+    def __init__(self, inputs: Inputs, as_band: bool, n_extra: int = 0) -> None:
+        super().__init__()
+        self.inputs, self.as_band = inputs, as_band
+        self.n_series_channels = n_extra + (inputs.n_band_channels if as_band else inputs.n_series_channels)
+        self.n_image_channels = 0 if as_band else inputs.n_field_channels
+        self.of_series, self.of_image = Standardise(self.n_series_channels), Standardise(self.n_image_channels)
+
+    def fit(self, windows: Tensor, pick: Pick, extra: Sequence[Tensor] = ()) -> None:
+        self.inputs.fit(windows)
+        for standardise, x in zip((self.of_series, self.of_image), self._raw(windows, pick, extra), strict=True):
+            if x is not None:
+                standardise.fit(x)
+
+    def forward(self, windows: Tensor, pick: Pick, extra: Sequence[Tensor] = ()) -> Channels:
+        series, image = self._raw(windows, pick, extra)
+        return Channels(
+            None if series is None else self.of_series(series), None if image is None else self.of_image(image)
+        )
+
+    def _raw(self, windows: Tensor, pick: Pick, extra: Sequence[Tensor]) -> Channels:
+        series = None
+        if self.n_series_channels:
+            made = self.inputs.band(windows) if self.as_band else self.inputs.series(windows)
+            series = pick(torch.cat([*extra, made]) if extra else made)
+        return Channels(series, self.inputs.fields(pick(windows), Square()) if self.n_image_channels else None)

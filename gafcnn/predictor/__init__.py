@@ -1,1 +1,1 @@
-"""A trained model whole: its preprocessing, weights and intervals, and its checkpoint."""
+"""A trained model whole, without torch: preparation, a backend, the blend and intervals; streams; the checkpoint."""

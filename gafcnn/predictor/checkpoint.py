@@ -1,35 +1,23 @@
 """Opening a saved model."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-import torch
 from pydantic import ValidationError
 
-from gafcnn.models.build import check_settings, outline
-from gafcnn.predictor.base import Spec
-from gafcnn.predictor.classifier import ClassificationSpec, Classifier
-from gafcnn.predictor.regressor import RegressionSpec, Regressor
-from gafcnn.predictor.storage import damaged, load_tensors
+from gafcnn.predictor import format_1
+from gafcnn.predictor.model import Backend, Predictor, Record, Spec
+from gafcnn.predictor.storage import Arrays, Migration, damaged, load_arrays
 
-_TASKS: dict[str, tuple[type[Spec], Any]] = {
-    Regressor.task: (RegressionSpec, Regressor),
-    Classifier.task: (ClassificationSpec, Classifier),
-}
+MIGRATIONS: dict[int, Migration] = {1: format_1.migrate_model}
 
 
-def load_checkpoint(path: Path, device: torch.device) -> Regressor | Classifier:
-    """The network is outlined first and then given the file's tensors, so metadata alone allocates nothing."""
-    tensors, details = load_tensors(path)
+def load_checkpoint(path: Path, restore: Callable[[Spec, Arrays], Backend]) -> Predictor:
+    arrays, details = load_arrays(path, MIGRATIONS)
     try:
-        spec_type, predictor_type = _TASKS[details["task"]]
-        spec = spec_type.model_validate(details["spec"])
+        spec, record = Spec.model_validate(details["spec"]), Record.model_validate(details["record"])
+        return Predictor(spec, restore(spec, arrays), record)
     except (KeyError, TypeError, ValidationError) as error:
         raise damaged(path, "its settings are invalid or past the limits") from error
-    check_settings(spec.settings)
-    network = outline(spec.build)
-    try:
-        network.load_state_dict(tensors, assign=True)
-    except RuntimeError as error:
-        raise damaged(path, "its weights do not fit its settings") from error
-    return predictor_type(spec, network.to(device).eval())
+    except ValueError as error:
+        raise damaged(path, str(error)) from error

@@ -1,55 +1,57 @@
-"""Tensors with JSON details in one safetensors file, with a format version and a checksum."""
+"""Arrays with JSON details in one safetensors file, with a format version and a checksum."""
 
 import hashlib
 import json
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors
-import safetensors.torch
-import torch
-from torch import Tensor
+import safetensors.numpy
 
 from gafcnn.errors import GafcnnError
 from gafcnn.files import atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+Arrays = dict[str, np.ndarray]
+Details = dict[str, Any]
+Migration = Callable[[Arrays, Details], tuple[Arrays, Details]]  # from one format to the next
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], details: dict[str, Any]) -> None:
-    # Copies, because safetensors refuses tensors that share storage, as the optimiser's views do.
-    tensors = {
-        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()
-    }
-    text = json.dumps(details)
+def save_arrays(path: Path, arrays: Arrays, details: Details) -> None:
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     # One entry, since safetensors writes several in no fixed order, and equal runs should give equal files.
-    envelope = {"format_version": FORMAT_VERSION, "sha256": _digest(tensors, text), "details": details}
+    envelope = {"format_version": FORMAT_VERSION, "sha256": _digest(arrays, details), "details": details}
     with atomic_write(path) as temporary:
-        temporary.write_bytes(safetensors.torch.save(tensors, {"gafcnn": json.dumps(envelope)}))
+        temporary.write_bytes(safetensors.numpy.save(arrays, {"gafcnn": json.dumps(envelope)}))
 
 
-def load_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def load_arrays(path: Path, migrations: Mapping[int, Migration]) -> tuple[Arrays, Details]:
+    """The file's content in today's format."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(path, "np") as file:
             envelope = json.loads((file.metadata() or {})["gafcnn"])
             if envelope["format_version"] > FORMAT_VERSION:
                 raise GafcnnError(f"{path} was saved by a newer gafcnn. Upgrade to open it.")
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if envelope["sha256"] != _digest(tensors, json.dumps(envelope["details"])):
+            arrays, details = {name: file.get_tensor(name) for name in file.keys()}, envelope["details"]  # noqa: SIM118
+        if envelope["sha256"] != _digest(arrays, details):
             raise damaged(path, "its checksum does not match")
+        for version in range(envelope["format_version"], FORMAT_VERSION):
+            arrays, details = migrations[version](arrays, details)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged(path, "it cannot be read") from error
     except OSError as error:
         raise GafcnnError(f"Cannot read {path}: {error}.") from error
-    return tensors, envelope["details"]
+    return arrays, details
 
 
 def damaged(path: Path, reason: str) -> GafcnnError:
     return GafcnnError(f"{path} is damaged or is not a gafcnn checkpoint: {reason}.")
 
 
-def _digest(tensors: dict[str, Tensor], text: str) -> str:
-    digest = hashlib.sha256(text.encode())
-    for name in sorted(tensors):
-        digest.update(name.encode() + tensors[name].numpy().tobytes())
+def _digest(arrays: Arrays, details: Details) -> str:
+    digest = hashlib.sha256(json.dumps(details).encode())
+    for name in sorted(arrays):
+        digest.update(name.encode() + arrays[name].tobytes())
     return digest.hexdigest()

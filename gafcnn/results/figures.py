@@ -1,6 +1,7 @@
 """The report's figures. Each stays readable, and quick to draw, at any number of rows."""
 
 import io
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gafcnn.results.outcomes import Outcome, RegressionOutcome
+from gafcnn.results.outcomes import NumberOutcome, Outcome
 from gafcnn.results.pictures import colours
 
 MOST_TARGETS = 24
@@ -48,7 +49,7 @@ def as_png(figure: Figure) -> bytes:
 
 def _panels(count: int, columns: int, height: float, left: float = 0.8, **grid: Any) -> tuple[Figure, list[Axes]]:
     """Margins are fixed in inches, because a layout engine would draw everything twice."""
-    rows = -(-count // columns)
+    rows = math.ceil(count / columns)
     total = rows * (height + 0.85)
     figure = Figure((_WIDTH, total))
     margins = {"left": left / _WIDTH, "right": 0.98, "top": 1 - 0.3 / total, "bottom": 0.55 / total}
@@ -67,23 +68,23 @@ def _short(text: str, length: int = 36) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def _targets(outcome: RegressionOutcome) -> list[tuple[int, str]]:
+def _targets(outcome: NumberOutcome) -> list[tuple[int, str]]:
     return list(enumerate(map(_short, outcome.scores["targets"])))[:MOST_TARGETS]
 
 
 def _binned(axis: np.ndarray, count: int, *series: np.ndarray) -> list[np.ndarray]:
     """Means of equal runs of rows, ignoring missing ones."""
-    starts = np.arange(0, len(axis), -(-len(axis) // count))
+    starts = np.arange(0, len(axis), math.ceil(len(axis) / count))
     means = [
         np.add.reduceat(np.nan_to_num(it), starts) / np.add.reduceat(~np.isnan(it), starts, dtype=int) for it in series
     ]
     return [axis[(starts + np.append(starts[1:], len(axis)) - 1) // 2], *means]
 
 
-def predictions(outcome: RegressionOutcome) -> Figure:
+def predictions(outcome: NumberOutcome) -> Figure:
     targets = _targets(outcome)
     figure, panels = _panels(2 * len(targets), 2, 1.7 if len(targets) < 6 else 1.1, width_ratios=(2, 1), wspace=0.14)
-    run = -(-len(outcome.axis) // _POINTS)
+    run = math.ceil(len(outcome.axis) / _POINTS)
     for at, name in targets:
         series = [it[at] for it in (outcome.truth, outcome.predicted, outcome.lower, outcome.upper)]
         known = np.flatnonzero(~np.isnan(series[0]))
@@ -105,7 +106,7 @@ def predictions(outcome: RegressionOutcome) -> Figure:
     return figure
 
 
-def scatter(outcome: RegressionOutcome) -> Figure:
+def scatter(outcome: NumberOutcome) -> Figure:
     figure, panels = _panels(len(targets := _targets(outcome)), 4, 2.0)
     for panel, (at, name) in zip(panels, targets, strict=True):
         known = ~np.isnan(outcome.truth[at])
@@ -123,7 +124,7 @@ def scatter(outcome: RegressionOutcome) -> Figure:
     return figure
 
 
-def drift(outcome: RegressionOutcome) -> Figure:
+def drift(outcome: NumberOutcome) -> Figure:
     figure, panels = _panels(len(targets := _targets(outcome)), min(len(targets), 3), 1.3, wspace=0.25)
     for panel, (at, name) in zip(panels, targets, strict=True):
         errors = outcome.predicted[at] - outcome.truth[at]
@@ -137,7 +138,7 @@ def drift(outcome: RegressionOutcome) -> Figure:
     return figure
 
 
-def importance(outcome: RegressionOutcome) -> Figure:
+def importance(outcome: NumberOutcome) -> Figure:
     shown = list(outcome.importance.items())[:_BARS]
     figure, (panel,) = _panels(1, 1, 0.22 * len(shown) + 0.2, left=2.8)
     panel.barh(range(len(shown)), [rise for _, rise in shown], color=_MODEL, tick_label=[_short(it) for it, _ in shown])

@@ -1,75 +1,94 @@
-"""A look inside a regression model: which features matter, and the fields that it reads and writes."""
+"""A look inside a model: which features matter, and the fields that it reads and writes."""
+
+from typing import Any
 
 import numpy as np
 import torch
 
-from gafcnn.data.windows import Series
+from gafcnn.data.cases import Cases
+from gafcnn.data.features import Prepared
 from gafcnn.fields import Encoding, Square
-from gafcnn.predictor.regressor import Regressor
-from gafcnn.tasks.stitching import predict_mean
+from gafcnn.models.row_networks import Batch
+from gafcnn.models.windows import Series
+from gafcnn.predictor.model import Predictor
+from gafcnn.predictor.storage import Arrays
 
 _MOST_ROWS, _MOST_WINDOWS, _MOST_CELLS = 3000, 300, 3_000_000
 _SHOWN = 3  # features and targets
+_CLASSES_SHOWN = 24
 _LARGEST_IMAGE = 256
 
 
-def importance(model: Regressor, series: Series, origins: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+def network_of(model: Predictor) -> Any:
+    return model.backend.network  # type: ignore[attr-defined]
+
+
+def importance(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: np.ndarray) -> dict[str, float]:
     """How much nRMSE rises when a feature is moved out of step with the rest, largest first.
 
-    `labels` (targets, origins) are on the unit scale. Only the last stretch of the rising `origins` is used.
+    `labels` (targets, rows) are on the unit scale. Only the last stretch of the rising `rows` is used.
     """
-    names, reach = model.spec.features.names, model.network.context()
-    stride = model.network.tiling(_MOST_ROWS).stride
+    names, (before, after) = model.spec.features.names, model.backend.context
+    stride = network_of(model).tiling(_MOST_ROWS).stride
     length = min(_MOST_ROWS, _MOST_WINDOWS * stride, max(_MOST_CELLS // len(names) ** 2, 32))
-    last = origins[~np.isnan(labels).all(0)][-1]
-    recent = (origins > last - length) & (origins <= last)
-    start = max(int(origins[recent][0]) - reach[0], 0)
-    excerpt = series.between(start, min(int(last) + reach[1] + 1, len(series)))
-    rows = torch.from_numpy(origins[recent] - start)
-    stds = torch.tensor(
-        [scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in model.spec.targets.values()]
-    )
+    last = rows[~np.isnan(labels).all(0)][-1]
+    recent = (rows > last - length) & (rows <= last)
+    start, stop = max(rows[recent][0] - before, 0), min(last + after + 1, prepared.bounds[-1])
+    excerpt, bounds = prepared.values[:, start:stop], np.unique(prepared.bounds.clip(start, stop) - start)
+    scales = [number.scale for number in model.spec.targets.numbers]
+    stds = torch.tensor([scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in scales])
 
-    def nrmse(values: torch.Tensor) -> float:
-        errors = predict_mean(model.network, Series(values, excerpt.bounds), rows, model.batch_size)
-        errors = errors - torch.from_numpy(labels[:, recent])
-        return float((errors.square().nanmean(1).sqrt() / stds).nanmean())
+    def nrmse(values: np.ndarray) -> float:
+        predicted = model.outputs(prepared._replace(values=values, bounds=bounds), rows[recent] - start)
+        return float((torch.from_numpy(predicted - labels[:, recent]).square().nanmean(1).sqrt() / stds).nanmean())
 
-    intact, rises = nrmse(excerpt.values), {}
+    intact, rises = nrmse(excerpt), {}
     for name in dict.fromkeys(names):
-        own = [index for index, other in enumerate(names) if other == name]
-        values = excerpt.values.clone()
-        values[own] = values[own].roll(int(len(excerpt) * 0.382), 1)  # no simple fraction, to miss a daily cycle
+        values, is_moved = excerpt.copy(), np.array(names) == name
+        values[is_moved] = np.roll(values[is_moved], int((stop - start) * 0.382), 1)  # to miss a daily cycle
         rises[name] = nrmse(values) - intact
     return dict(sorted(rises.items(), key=lambda item: -item[1]))
 
 
 @torch.inference_mode()
-def field_images(model: Regressor, series: Series, origins: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
-    """Input, true and predicted fields of the window that has the most labels, by caption."""
-    network, features = model.network, model.spec.features
-    size = min(network.window, _LARGEST_IMAGE)
+def field_images(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: np.ndarray) -> tuple[Arrays, str]:
+    """Input, true and predicted fields of the window that has the most labels, by caption, and what they show."""
+    network, features = network_of(model), model.spec.features
+    size, device = min(network.window, _LARGEST_IMAGE), next(network.parameters()).device
     known = np.concatenate([[0], np.cumsum(~np.isnan(labels[0]))])
-    counts = known[np.searchsorted(origins, origins + size)] - known[:-1]
+    counts = known[np.searchsorted(rows, rows + size)] - known[:-1]
     fullest = np.flatnonzero(counts == counts.max())
-    start = int(origins[fullest[len(fullest) // 2]])
+    start = int(rows[fullest[len(fullest) // 2]])
     truth = np.full((len(labels), size), np.nan, np.float32)
-    inside = (origins >= start) & (origins < start + size)
-    truth[:, origins[inside] - start] = labels[:, inside]
+    inside = (rows >= start) & (rows < start + size)
+    truth[:, rows[inside] - start] = labels[:, inside]
 
-    time = torch.arange(network.window, device=model.device)
-    offsets = torch.arange(-network.halo[0], network.window + network.halo[1], device=model.device)
-    window = series.windows(time[:1] + start, offsets)
+    window = network.cut(Series.from_numpy(prepared.values, prepared.bounds), torch.tensor([start]), 0, network.window)
+    about = "One window's input fields, and each target's true and predicted field. Blank rows are missing."
     if network.off_diagonals:
-        predicted = network(window, time[:size, None].expand(-1, len(time)))[-1].mean(0)[:, 0, :, :size].mT
-    else:  # the band network predicts only the diagonal, which determines the rest
-        predicted = network.invert(network(window, time[None])).mean(0)[:, 0, :size]
-        predicted = network.target_field.encode(predicted, Square())[-1]
-    inputs = window[: min(features.n_fielded, _SHOWN), 0, network.halo[0] :][:, :size].clamp(0, 1)
-    transform, unit = model.settings.transform, (inputs.new_zeros(()), inputs.new_ones(()))
-    encoded = Encoding.of_inputs(transform).images(inputs, None, transform.value_range, unit)
-    images = {f"input: {name}": image for name, image in zip(features.names, encoded.cpu().numpy(), strict=False)}
+        columns = torch.arange(size, device=device)[:, None].expand(-1, network.window)
+        field = network(Batch(window.to(device), columns, torch.zeros(1, device=device))).field
+        predicted = field[-1].mean(0)[:, 0, :, :size].mT.cpu()
+    else:
+        about += " The band network predicts the diagonal; the rest of its field is drawn from that."
+        shown = np.arange(start, start + size).clip(max=prepared.bounds[-1] - 1)
+        predicted = network.target_field.encode(torch.from_numpy(model.outputs(prepared, shown)), Square())[-1]
+    inputs = _input_fields(model, window[: min(features.n_fielded, _SHOWN), 0, network.halo[0] :][:, :size], size)
+    images = {f"input: {name}": image for name, image in zip(features.names, inputs, strict=False)}
     true_fields = network.target_field.encode(torch.from_numpy(truth), Square())[-1]
-    for name, true, estimate in zip(list(model.spec.targets)[:_SHOWN], true_fields, predicted.cpu(), strict=False):
+    for name, true, estimate in zip(model.spec.targets.columns[:_SHOWN], true_fields, predicted, strict=False):
         images |= {f"true: {name}": true[None].numpy(), f"predicted: {name}": estimate[None].numpy()}
+    return images, about
+
+
+def class_images(model: Predictor, prepared: Prepared, cases: Cases, classes: list[str]) -> Arrays:
+    images = {}
+    for name in [name for name in classes if name in cases.truth][:_CLASSES_SHOWN]:
+        series = network_of(model).samples(prepared.values, cases.places[cases.truth[0] == name][:64])[0].cpu()
+        images[f"class {name}"] = _input_fields(model, series, min(series.shape[-1], 128)).mean(0)
     return images
+
+
+def _input_fields(model: Predictor, series: torch.Tensor, size: int) -> np.ndarray:
+    transform, unit = model.spec.architecture.transform, (torch.zeros(()), torch.ones(()))
+    return Encoding.of_inputs(transform).images(series.clamp(0, 1), size, transform.value_range, unit).numpy()

@@ -1,5 +1,6 @@
 """Fields as pictures."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,6 @@ def colours(image: np.ndarray, channels: tuple[str, ...]) -> np.ndarray:
 def save_picture(path: Path, image: np.ndarray, channels: tuple[str, ...]) -> None:
     from matplotlib.image import imsave
 
-    zoom = -(-_SMALLEST_SIDE // image.shape[-1])
+    zoom = math.ceil(_SMALLEST_SIDE / image.shape[-1])
     with atomic_write(path) as temporary:
         imsave(temporary, colours(image, channels).repeat(zoom, 0).repeat(zoom, 1), metadata={"Software": "gafcnn"})

@@ -7,18 +7,18 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
 import torch
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 from tqdm import tqdm
 
 from gafcnn.config import TrainerSettings
 from gafcnn.errors import GafcnnError
-from gafcnn.tasks.base import Task
 from gafcnn.training import processes
-from gafcnn.training.optimiser import AdamW, as_one_vector, schedule
-from gafcnn.training.state import Epoch, State
+from gafcnn.training.optimiser import AdamW, schedule
+from gafcnn.training.state import Checkpointer, Epoch, Identity
+from gafcnn.training.task import Task
 
 log = logging.getLogger(__name__)
 _AVERAGED_SHARE = 0.1  # of the run's steps, about, make up the averaged weights
@@ -32,35 +32,40 @@ def seeded(*key: int) -> Iterator[None]:
         yield
 
 
-def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity: str) -> list[Epoch]:
-    """Trains from the state in `folder`, if any, and leaves the best averaged weights in the task's network.
+def train_network(
+    task: Task, trainer: TrainerSettings, seed: int, checkpointer: Checkpointer | None, identity: Identity
+) -> list[Epoch]:
+    """Trains from the checkpointer's state, if any, and leaves the best averaged weights in the task's network.
 
     Every epoch draws from its own seed, so a resumed run needs no generator state to match an unbroken one.
     """
     network = task.network
     averaged, best = copy.deepcopy(network), copy.deepcopy(network)
-    average = as_one_vector(averaged)
+    weights, average = list(network.parameters()), list(averaged.parameters())
     optimiser = AdamW(network, trainer.weight_decay)
-    state = State(folder, identity, {"network": network, "averaged": averaged, "best": best}, optimiser)
-    history = state.restore()
-    shared = processes.sharing_gradients(network)
+    state = dict(optimiser.state)
+    for name, module in {"network": network, "averaged": averaged, "best": best}.items():
+        state |= module.state_dict(prefix=f"{name}.")
+    history = checkpointer.restore(identity, state) if checkpointer else []
+    shared = processes.sharing_gradients(task)
     steps = trainer.steps_per_epoch or task.default_steps_per_epoch()
     total = steps * trainer.num_epochs
-    batch_size = -(-trainer.train_batch_size // processes.count())
-    is_heard = any(handler.level == logging.INFO for handler in logging.getLogger("gafcnn").handlers)
-    shows_bar = is_heard and processes.rank() == 0 and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+    batch_size = math.ceil(trainer.train_batch_size / processes.count())
+    is_verbose = any(handler.level == logging.INFO for handler in logging.getLogger("gafcnn").handlers)
+    shows_bar = is_verbose and processes.rank() == 0 and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
     with tqdm(total=total, initial=len(history) * steps, unit="step", leave=False, disable=not shows_bar) as bar:
         while len(history) < trainer.num_epochs and not _is_out_of_patience(history, trainer.patience):
-            started, summed = time.perf_counter(), average.new_zeros(())
+            started, summed = time.perf_counter(), weights[0].new_zeros(())
             network.train()
             with seeded(seed, len(history) + 1, processes.rank()):
                 for step, batch in enumerate(task.batches(steps, batch_size), start=len(history) * steps + 1):
-                    loss = task.loss(shared, batch)
+                    loss = shared(*batch)
                     loss.backward()
                     rate = trainer.learning_rate * schedule(step, total)
-                    optimiser.step(step, rate)
-                    average.lerp_(optimiser.weights, min(max(2 / (step + 1), 1 / (_AVERAGED_SHARE * total)), 1.0))
+                    optimiser.step(rate)
+                    pull = min(max(2 / (step + 1), 1 / (_AVERAGED_SHARE * total)), 1.0)
+                    get_ema_multi_avg_fn(1 - pull)(average, weights, None)
                     summed += loss.detach()  # read once an epoch, as reading waits for a GPU
                     bar.update()
             for ours, theirs in zip(averaged.buffers(), network.buffers(), strict=True):
@@ -75,8 +80,8 @@ def fit(task: Task, trainer: TrainerSettings, seed: int, folder: Path, identity:
             history.append(epoch)
             if best_epoch(history, task.tolerance) is epoch:
                 best.load_state_dict(averaged.state_dict())
-            if processes.rank() == 0:
-                state.save(history)
+            if checkpointer and processes.rank() == 0:
+                checkpointer.save(identity, state, history)
             summary = f"loss {epoch.train_loss:.4f}, validation {task.score_name} {score:.4f}"
             bar.set_postfix_str(summary)
             log.log(

@@ -1,21 +1,10 @@
-"""AdamW on all of a network's weights as one vector.
-
-For networks this small, that is several times quicker than updating each tensor, and it spares every run the
-seconds that torch.optim spends importing the compiler.
-"""
+"""AdamW and its schedule."""
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
-_BETAS = (0.9, 0.99)
 _WARM_UP, _COOL_DOWN = 0.05, 0.7  # shares of the run
-
-
-def as_one_vector(network: nn.Module) -> Tensor:
-    """Makes the network's parameters views of the vector that is returned."""
-    vector = nn.utils.parameters_to_vector(network.parameters()).detach()
-    nn.utils.vector_to_parameters(vector, network.parameters())
-    return vector
 
 
 def schedule(step: int, total: int) -> float:
@@ -24,19 +13,29 @@ def schedule(step: int, total: int) -> float:
 
 
 class AdamW:
+    """torch's function rather than its class, which spends a second importing the compiler. Biases do not decay."""
+
     def __init__(self, network: nn.Module, weight_decay: float) -> None:
-        self.parameters = list(network.parameters())
-        self.weights, self.weight_decay = as_one_vector(network), weight_decay
-        self.momentum, self.variance = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self.parameters, self.weight_decay = dict(network.named_parameters()), weight_decay
+        self.state: dict[str, Tensor] = {}
+        for name, it in self.parameters.items():
+            self.state |= {f"{kind}.{name}": torch.zeros_like(it) for kind in ("momentum", "variance")}
+            self.state[f"steps.{name}"] = it.new_zeros(())
 
     @torch.no_grad()
-    def step(self, step: int, rate: float) -> None:
-        """Applies and clears the gradients. `step` counts from 1."""
-        gradient = torch.cat([parameter.grad.flatten() for parameter in self.parameters if parameter.grad is not None])
-        for parameter in self.parameters:
-            parameter.grad = None
-        self.momentum.lerp_(gradient, 1 - _BETAS[0])
-        self.variance.lerp_(gradient.square_(), 1 - _BETAS[1])
-        scale = (self.variance / (1 - _BETAS[1] ** step)).sqrt_().add_(1e-8)
-        self.weights.mul_(1 - rate * self.weight_decay)
-        self.weights.addcdiv_(self.momentum, scale, value=-rate / (1 - _BETAS[0] ** step))
+    def step(self, rate: float) -> None:
+        """Applies and clears the gradients."""
+        for decay, are_biases in ((self.weight_decay, False), (0.0, True)):
+            chosen = {
+                name: (it, it.grad)
+                for name, it in self.parameters.items()
+                if it.grad is not None and name.endswith("bias") == are_biases
+            }
+            weights, gradients = ([pair[side] for pair in chosen.values()] for side in (0, 1))
+            *moments, steps = (
+                [self.state[f"{it}.{name}"] for name in chosen] for it in ("momentum", "variance", "steps")
+            )
+            settings = {"beta1": 0.9, "beta2": 0.99, "eps": 1e-8, "lr": rate, "weight_decay": decay}
+            adamw(weights, gradients, *moments, [], steps, fused=True, amsgrad=False, maximize=False, **settings)  # type: ignore
+            for it in weights:
+                it.grad = None

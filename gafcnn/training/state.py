@@ -1,19 +1,23 @@
-"""What an interrupted run continues from, saved after every epoch."""
+"""What an interrupted run continues from, saved in its folder after every epoch."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor, nn
+import pydantic_core
+import torch
+import yaml
+from torch import Tensor
 
+from gafcnn.config import CONFIG_FILE, Settings, validated
 from gafcnn.errors import GafcnnError
 from gafcnn.files import write_csv
-from gafcnn.predictor.storage import load_tensors, save_tensors
-from gafcnn.training.optimiser import AdamW
+from gafcnn.predictor.format_1 import migrate_network
+from gafcnn.predictor.storage import Arrays, Details, load_arrays, save_arrays
 
-STATE_FILE = "resume.safetensors"
-HISTORY_FILE = "history.csv"
+STATE_FILE, HISTORY_FILE = "resume.safetensors", "history.csv"
 
 
 class Epoch(NamedTuple):
@@ -24,33 +28,45 @@ class Epoch(NamedTuple):
     seconds: float
 
 
+class Identity(NamedTuple):
+    """What a saved state is good for."""
+
+    settings: Settings
+    data: str  # a digest
+
+
 @dataclass(frozen=True)
-class State:
+class Checkpointer:
     folder: Path
-    identity: str  # of the data and the settings
-    networks: dict[str, nn.Module]
-    optimiser: AdamW
 
-    def save(self, history: list[Epoch]) -> None:
+    def save(self, identity: Identity, tensors: dict[str, Tensor], history: list[Epoch]) -> None:
         write_csv(self.folder / HISTORY_FILE, dict(zip(Epoch._fields, np.array(history).T, strict=True)))
-        save_tensors(self.folder / STATE_FILE, self._tensors(), {"identity": self.identity, "history": history})
+        details = {"settings": identity.settings.model_dump(mode="json"), "data": identity.data, "history": history}
+        save_arrays(self.folder / STATE_FILE, {name: it.numpy(force=True) for name, it in tensors.items()}, details)
 
-    def restore(self) -> list[Epoch]:
-        """Loads the saved state in place and returns its epochs: none if nothing was saved."""
+    def restore(self, identity: Identity, tensors: dict[str, Tensor]) -> list[Epoch]:
+        """Loads the saved state into `tensors`, and returns its epochs: none if nothing was saved."""
         if not (self.folder / STATE_FILE).exists():
             return []
-        saved, details = load_tensors(self.folder / STATE_FILE)
-        if details.get("identity") != self.identity:
+        saved, details = load_arrays(self.folder / STATE_FILE, {1: lambda *old: self._from_format_1(identity, *old)})
+        if details["data"] != identity.data or validated(Settings, details["settings"]) != identity.settings:
             raise GafcnnError(f"The data or settings of {self.folder} have changed since it began. Start a new run.")
-        for name, tensor in self._tensors().items():
-            tensor.copy_(saved[name])
+        for name, tensor in tensors.items():
+            if name in saved:
+                tensor.copy_(torch.tensor(saved[name]))
         return [Epoch(*epoch) for epoch in details["history"]]
 
-    def _tensors(self) -> dict[str, Tensor]:
-        tensors = {"momentum": self.optimiser.momentum, "variance": self.optimiser.variance}
-        for name, network in self.networks.items():
-            tensors |= network.state_dict(prefix=f"{name}.")
-        return tensors
+    def _from_format_1(self, identity: Identity, arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
+        """The weights carry over, and the optimiser's moments start afresh. One hash stood for data and settings."""
+        config = yaml.safe_load((self.folder / CONFIG_FILE).read_bytes())
+        is_same = (
+            details["identity"] == hashlib.sha256(identity.data.encode() + pydantic_core.to_json(config)).hexdigest()
+        )
+        migrated: Arrays = {}
+        for copy in ("network.", "averaged.", "best."):
+            weights = {name.removeprefix(copy): it for name, it in arrays.items() if name.startswith(copy)}
+            migrated |= {copy + name: it for name, it in migrate_network(weights, config["model"]).items()}
+        return migrated, {"settings": config, "data": is_same and identity.data, "history": details["history"]}
 
 
 def read_history(folder: Path) -> list[Epoch]:

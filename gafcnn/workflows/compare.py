@@ -57,7 +57,7 @@ def write_comparison(paths: tuple[PathLike, ...], output: PathLike | None) -> di
     ranked = sorted(alike.values(), key=lambda seeds: statistics.mean(run.validation for run in seeds))
 
     table: dict[str, Any] = {"rank": np.arange(1, len(ranked) + 1)}
-    table |= {key.removesuffix(".name"): [seeds[0].settings[key] for seeds in ranked] for key in keys}
+    table |= {key.removesuffix(".name"): [seeds[0].settings.get(key, "") for seeds in ranked] for key in keys}
     table["runs"] = np.array([len(seeds) for seeds in ranked])
     for subset in ("validation", "test"):
         scores = [np.array([getattr(run, subset) for run in seeds], float) for seeds in ranked]
@@ -71,7 +71,8 @@ def write_comparison(paths: tuple[PathLike, ...], output: PathLike | None) -> di
     with output_folder("compare", output) as folder:
         write_csv(folder / "comparison.csv", table)
         labels = [
-            ", ".join(f"{key.removesuffix('.name')}={seeds[0].settings[key]}" for key in keys) for seeds in ranked
+            ", ".join(f"{key.removesuffix('.name')}={seeds[0].settings.get(key, '')}" for key in keys)
+            for seeds in ranked
         ]
         _plot(folder / "comparison.png", labels, table, score_name)
     log.info(f"\nSaved to {folder}")
@@ -123,7 +124,8 @@ def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, str]:
 
 def _telling_keys(settings: list[dict[str, str]]) -> list[str]:
     """The keys that differ between runs, without those that merely follow from the choice of a group."""
-    differing = [key for key in settings[0] if len({run[key] for run in settings}) > 1]
+    keys = dict.fromkeys(key for run in settings for key in run)  # models differ in which keys they have
+    differing = [key for key in keys if len({run.get(key) for run in settings}) > 1]
     choices = [key for key in differing if key.endswith(".name")]
     defaults = [_defaults(*(f"{group}={run[f'{group}.name']}" for group in GROUPS)) for run in settings]
     changed = {key for run, usual in zip(settings, defaults, strict=True) for key in run if run[key] != usual.get(key)}

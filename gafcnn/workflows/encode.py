@@ -2,8 +2,6 @@
 
 import logging
 import math
-import os
-import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -17,14 +15,13 @@ from gafcnn.config import Settings
 from gafcnn.data.columns import choose_features
 from gafcnn.data.fill import fill
 from gafcnn.data.recording import Recording
-from gafcnn.data.samples import Spans
+from gafcnn.data.spans import group_spans, input_rows_of, labels_of, window_spans
 from gafcnn.errors import GafcnnError
 from gafcnn.fields import Encoding
 from gafcnn.files import atomic_write
-from gafcnn.io.archive import archive_table
-from gafcnn.io.read import read_table
+from gafcnn.io.source import Source, is_archive_file, open_source
 from gafcnn.models.build import check_memory
-from gafcnn.predictor.base import Source
+from gafcnn.models.windows import cut_spans
 from gafcnn.results.pictures import save_picture
 from gafcnn.workflows.folders import PathLike, console, output_folder, refuse_overwriting
 
@@ -50,9 +47,7 @@ def encode(
 
 
 def dataset_choice(data: Source) -> str:
-    """`ucr` for a file that is named as the archives name theirs."""
-    is_archive = isinstance(data, str | os.PathLike) and re.search(r"(?i)(\.ts|_(train|test)\.tsv)$", str(data))
-    return "ucr" if is_archive else "csv"
+    return "ucr" if is_archive_file(data) else "csv"
 
 
 def write_fields(
@@ -64,8 +59,7 @@ def write_fields(
         raise GafcnnError("encode takes the file's own columns: dataset.pca and dataset.calendar are for train.")
     if output is not None and Path(output).suffix.lower() != ".npz":
         raise GafcnnError(f"Fields are written as NumPy arrays, so output={output} should end in .npz.")
-    is_archive = dataset.source == "archive" and isinstance(data, str | os.PathLike)
-    recording = Recording.open(archive_table(str(data)) if is_archive else read_table(data, dataset), dataset)
+    recording, is_archive = Recording.open(open_source(data, dataset), dataset), dataset.source == "archive"
     if is_archive and not recording.table.has("label"):
         dataset = dataset.model_copy(update={"label": None})
     rows = recording.rows()
@@ -77,8 +71,8 @@ def write_fields(
         raw = recording.numbers(name)
         row[:] = fill(raw, rows.bounds, float(np.nanmedian(raw)), dataset.is_causal)
     window = dataset.n_timestamps
-    spans = Spans.of_groups(recording, rows) if is_archive else Spans.of_windows(rows, window, window)
-    length = int((spans.stops - spans.starts).max())
+    spans = group_spans(recording, rows) if is_archive else window_spans(rows, window, window)
+    length = int(np.diff(spans).max())
     size = transform.image_size or length
     shape = (len(spans), len(names), len(encoding.channels), size, size)
     check_memory(12 * math.prod(shape[1:]), 1)
@@ -88,11 +82,11 @@ def write_fields(
     def batches() -> Iterator[np.ndarray]:
         count = max(_BATCH_BYTES // (8 * max(math.prod(shape[1:]), len(names) * length)), 1)
         for first in range(0, len(spans), count):
-            series = spans.only(slice(first, first + count)).cut(values, length).transpose(0, 1).contiguous()
+            series = cut_spans(values, spans[first : first + count], length).transpose(0, 1).contiguous()
             bounds = (low, high) if transform.scaling == "dataset" else None
             yield encoding.images(series, size, transform.value_range, bounds).float().numpy()
 
-    first_rows, last_rows = spans.input_rows(recording, rows)
+    first_rows, last_rows = input_rows_of(spans, recording, rows)
     extras = {"features": np.array(names), "channels": np.array(encoding.channels)}
     extras |= {
         "first_row": first_rows + 1,
@@ -101,7 +95,7 @@ def write_fields(
         "high": extremes[1][:, 0],
     }
     if dataset.label is not None:
-        codes, labels = spans.labels(recording, rows, dataset.label)
+        codes, labels = labels_of(spans, recording, rows, dataset.label)
         extras["labels"] = np.array([*labels, ""])[codes]
     with output_folder("encode", folder) as place:
         path = Path(output).expanduser() if output else place / "fields.npz"

@@ -1,17 +1,15 @@
 """Scoring a saved model on its own test rows, or on another labelled file."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
-from gafcnn.config import Device, Settings
+from gafcnn.config import DatasetSettings, Device, Settings, request, validated
 from gafcnn.errors import GafcnnError
-from gafcnn.predictor.base import Source, request
-from gafcnn.predictor.classifier import Classifier
-from gafcnn.predictor.regressor import Regressor
-from gafcnn.results.outcomes import Outcome
+from gafcnn.io.source import Source
+from gafcnn.predictor.model import Predictor
+from gafcnn.results.score import score
+from gafcnn.training.fit import digest
 from gafcnn.training.state import read_history
-from gafcnn.workflows.classification import assess_series
 from gafcnn.workflows.folders import (
     MODEL_FILE,
     PathLike,
@@ -23,9 +21,7 @@ from gafcnn.workflows.folders import (
 )
 from gafcnn.workflows.outputs import PREDICTIONS_FILE, Run, write_results
 from gafcnn.workflows.predict import load
-from gafcnn.workflows.regression import assess_rows
-from gafcnn.workflows.study import Study
-from gafcnn.workflows.train import open_study
+from gafcnn.workflows.training_data import TrainingData
 
 log = logging.getLogger(__name__)
 
@@ -45,8 +41,8 @@ def evaluate(
     """Scores as `gafcnn eval` does: the run's test rows, or every row of `data`. Other keywords say how to read it."""
     asked, checkpoint = request(dataset, coverage), find_in_run(run, MODEL_FILE)
     model = load(checkpoint, device)
-    changes = {"baselines": baselines, "report": report, "coverage": asked.coverage or model.settings.coverage}
-    settings = model.settings.model_copy(update=changes)
+    changes = {"baselines": baselines, "report": report, "coverage": asked.coverage or model.spec.coverage}
+    settings = validated(Settings, model.record.settings | changes)
     if data is None and not settings.dataset.test_size:
         raise GafcnnError("This run has no test rows (dataset.test_size=0). Give a labelled file with input=FILE.")
     if data is None and dataset:
@@ -54,34 +50,35 @@ def evaluate(
     refuse_if_holds_run(output)
     with console(verbose), output_folder("eval", output) as folder:
         refuse_overwriting(folder / PREDICTIONS_FILE, data)
-        other = None if data is None else model.open(data, asked.dataset)
-        outcome: Outcome | None
-        try:
-            study = _training_study(model, settings, folder) if other is None or baselines else None
-        except GafcnnError as error:
-            if other is None:
-                raise GafcnnError(f"{error} To score another file, give it as input=FILE.") from error
-            log.info(f"No baselines, since they are fitted on the training data: {error}")
-            study = None
-        if study is not None:
-            outcome = study.assess(model, other)
-        elif other is not None:
-            outcome = (
-                assess_rows(model, settings, other)
-                if isinstance(model, Regressor)
-                else assess_series(model, settings, other)
-            )
-        summary = f"Model: {checkpoint}\nData:  {other.table.name if other else 'its test rows'}"
+        if data is None:
+            outcome, name = _training_data(model, settings.dataset).score(model, settings), "its test rows"
+        else:
+            other, training = model.open(data, asked.dataset), None
+            try:
+                if baselines:
+                    opened = _training_data(model, settings.dataset, advice="")
+                    training = opened.recording, opened.split
+            except GafcnnError as error:
+                log.info(f"No baselines, since they are fitted on the training data: {error}")
+            outcome = score(model, other, training=training, coverage=settings.coverage, explain=report)
+            name = other.table.name
+        summary = f"Model: {checkpoint}\nData:  {name}"
         log.info(summary)
         metrics = write_results(folder, settings, outcome, {}, read_history(checkpoint.parent), summary)
         log.info(f"\nSaved to {folder}")
     return Run(folder, model, metrics)
 
 
-def _training_study(model: Regressor | Classifier, settings: Settings, folder: Path) -> Study:
-    if settings.dataset.source == "file" and settings.dataset.path is None:
-        raise GafcnnError("This run was trained on a DataFrame, which it does not keep.")
-    study = open_study(settings, folder)
-    if study.digest(model.spec.features, study.training) != model.spec.training_digest:
-        raise GafcnnError(f"{study.recording.table.name} has changed since training, so its split is not the run's.")
-    return study
+def _training_data(
+    model: Predictor, dataset: DatasetSettings, advice: str = " To score another file, give it as input=FILE."
+) -> TrainingData:
+    try:
+        if dataset.source == "file" and dataset.path is None:
+            raise GafcnnError("This run was trained on a DataFrame, which it does not keep.")
+        opened = TrainingData.open(dataset)
+        recording = opened.recording
+        if digest(model.spec, recording, recording.rows(opened.split.training)) != model.record.training_digest:
+            raise GafcnnError(f"{recording.table.name} has changed since training, so its split is not the run's.")
+    except GafcnnError as error:
+        raise GafcnnError(f"{error}{advice}") from error
+    return opened

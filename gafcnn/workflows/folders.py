@@ -11,12 +11,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from gafcnn.config import Settings, validated
+from gafcnn.config import CONFIG_FILE, Settings, validated
 from gafcnn.errors import GafcnnError
 from gafcnn.files import atomic_write
 
 OUTPUTS = Path("outputs")
-MODEL_FILE, CONFIG_FILE, METRICS_FILE = "model.safetensors", "config.yaml", "metrics.json"
+MODEL_FILE, METRICS_FILE = "model.safetensors", "metrics.json"
 PathLike = str | os.PathLike[str]
 
 

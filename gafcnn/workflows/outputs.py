@@ -7,10 +7,9 @@ from typing import Any
 
 from gafcnn.config import Settings
 from gafcnn.files import write_csv
-from gafcnn.predictor.classifier import Classifier
-from gafcnn.predictor.regressor import Regressor
-from gafcnn.results.outcomes import NETWORK, Outcome, RegressionOutcome
-from gafcnn.results.tables import as_text, comparison_rows, score_rows, verdict
+from gafcnn.predictor.model import Predictor
+from gafcnn.results.outcomes import OURS, Outcome
+from gafcnn.results.tables import as_text
 from gafcnn.training.state import Epoch
 from gafcnn.workflows.folders import METRICS_FILE, write_json
 
@@ -23,7 +22,7 @@ class Run:
     """A finished training or evaluation. `metrics` is the content of its metrics.json."""
 
     folder: Path
-    model: Regressor | Classifier
+    model: Predictor
     metrics: dict[str, Any]
 
     def __fspath__(self) -> str:
@@ -43,7 +42,7 @@ def write_results(
 ) -> dict[str, Any]:
     """Returns `metrics` with the outcome's scores added."""
     is_test = outcome is not None and outcome.subset == "test"
-    others = {name: it for name, it in outcome.comparison.items() if name != NETWORK} if outcome else {}
+    others = {name: it for name, it in outcome.comparison.items() if name != OURS} if outcome else {}
     metrics = {"test": outcome.scores if outcome and is_test else None, **metrics, "baselines": others}
     write_json(folder / METRICS_FILE, metrics)
     if outcome is None:
@@ -51,9 +50,7 @@ def write_results(
         return metrics
     if is_test:
         write_csv(folder / PREDICTIONS_FILE, outcome.columns)
-    is_regression = isinstance(outcome, RegressionOutcome)
-    tables = [score_rows(outcome)] * is_regression + [comparison_rows(outcome)] * bool(others or not is_regression)
-    log.info("\n" + "\n\n".join([*map(as_text, tables), " ".join([verdict(outcome), *outcome.notes])]))
+    log.info("\n" + "\n\n".join([*map(as_text, outcome.printed()), " ".join([outcome.verdict(), *outcome.notes])]))
     if settings.report:
         from gafcnn.results.report import write_report  # matplotlib is slow to import
 

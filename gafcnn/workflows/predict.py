@@ -2,17 +2,18 @@
 
 import logging
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from gafcnn.backends.in_torch import TorchBackend
 from gafcnn.config import Device
 from gafcnn.data.features import Flag
 from gafcnn.errors import GafcnnError
 from gafcnn.files import write_csv
 from gafcnn.predictor.checkpoint import load_checkpoint
-from gafcnn.predictor.classifier import Classifier
-from gafcnn.predictor.regressor import Regressor
+from gafcnn.predictor.model import Predictor
 from gafcnn.training.processes import choose_device
 from gafcnn.workflows import requests
 from gafcnn.workflows.folders import MODEL_FILE, PathLike, find_in_run, output_folder, refuse_overwriting
@@ -27,15 +28,15 @@ _MEANINGS = {
 }
 
 
-def load(run: PathLike, device: Device = "auto") -> Regressor | Classifier:
+def load(run: PathLike, device: Device = "auto") -> Predictor:
     """The model of a run, given as its folder, its model.safetensors or "latest"."""
-    return load_checkpoint(find_in_run(run, MODEL_FILE), choose_device(device))
+    return load_checkpoint(find_in_run(run, MODEL_FILE), partial(TorchBackend.restore, device=choose_device(device)))
 
 
 def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
     model, source, output = load(asked.run, asked.device), asked.input, asked.output
     if output is not None:
-        refuse_overwriting(output, source, model.settings.dataset.path)
+        refuse_overwriting(output, source, model.record.settings["dataset"]["path"])
         if Path(output).suffix.lower() not in (".csv", ".txt"):
             raise GafcnnError(f"Predictions are written as CSV, so output={output} should end in .csv.")
     with output_folder("predict", folder) if output is None else nullcontext(Path()) as place:
@@ -43,7 +44,7 @@ def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
         refuse_overwriting(path, source)
         prediction = model.prediction(model.open(source, asked.dataset), asked.coverage)
         write_csv(path, prediction.columns)
-    total, unit = len(prediction.flags), "rows" if isinstance(model, Regressor) else "series"
+    total, unit = len(prediction.flags), "rows" if model.spec.targets.per == "row" else "series"
     log.info(f"Predicted {total:,} {unit}; {np.count_nonzero(prediction.flags):,} flagged.")
     for flag, meaning in _MEANINGS.items():
         if count := np.count_nonzero(prediction.flags & flag):

@@ -1,6 +1,5 @@
-"""Training a model, from the start or from where a run stopped."""
+"""Training into a folder, from the start or from where a run stopped."""
 
-import hashlib
 import io
 import logging
 import os
@@ -15,12 +14,13 @@ import torch
 
 from gafcnn.config import Device, Settings
 from gafcnn.errors import GafcnnError
+from gafcnn.io.demo import write_demo
+from gafcnn.io.source import Source
 from gafcnn.models.build import check_settings
-from gafcnn.predictor.base import Source
+from gafcnn.results.score import validation_scores
 from gafcnn.training import processes
-from gafcnn.training.loop import best_epoch, fit, seeded
-from gafcnn.training.state import HISTORY_FILE, STATE_FILE
-from gafcnn.workflows.classification import ClassificationStudy
+from gafcnn.training.fit import fit
+from gafcnn.training.state import HISTORY_FILE, STATE_FILE, Checkpointer, read_history
 from gafcnn.workflows.folders import (
     CONFIG_FILE,
     METRICS_FILE,
@@ -37,11 +37,10 @@ from gafcnn.workflows.folders import (
     write_text,
 )
 from gafcnn.workflows.outputs import PREDICTIONS_FILE, Run, write_results
-from gafcnn.workflows.regression import RegressionStudy
-from gafcnn.workflows.study import DEMO_FILE, Study, open_training_data
+from gafcnn.workflows.training_data import TrainingData
 
 log = logging.getLogger(__name__)
-LOG_FILE = "train.log"
+LOG_FILE, DEMO_FILE = "train.log", "demo.csv"
 _WRITTEN = (CONFIG_FILE, HISTORY_FILE, METRICS_FILE, PREDICTIONS_FILE, LOG_FILE, "report.html", "figures")
 
 
@@ -66,17 +65,20 @@ def train(data: "Source | None" = None, *, output: PathLike | None = None, verbo
 def start(settings: Settings, output: PathLike | None = None, data: "Source | None" = None) -> Run:
     check_settings(settings)
     device = processes.choose_device(settings.trainer.device)
+    samples = [DEMO_FILE] if settings.dataset.source == "demo" else []
     refuse_if_holds_run(output)
-    refuse_if_holds(output, *_WRITTEN, *[DEMO_FILE] * (settings.dataset.source == "demo"))
+    refuse_if_holds(output, *_WRITTEN, *samples)
     with processes.joined(device), ExitStack() as stack:
         folder = processes.from_first(lambda: stack.enter_context(output_folder("train", output)))
         if processes.rank() == 0:
             write_text(folder / CONFIG_FILE, settings_as_yaml(settings))
+            for name in samples:
+                write_demo(folder / name)
         try:
             return _run(settings, folder, data, device)
         except GafcnnError:
             if not (folder / STATE_FILE).exists():  # nothing was learnt, so leave nothing that looks like a run
-                for name in (CONFIG_FILE, *[DEMO_FILE] * (settings.dataset.source == "demo")):
+                for name in (CONFIG_FILE, *samples):
                     (folder / name).unlink(missing_ok=True)
             raise
 
@@ -84,19 +86,10 @@ def start(settings: Settings, output: PathLike | None = None, data: "Source | No
 def resume(run: PathLike, data: "Source | None" = None, *, device: Device | None = None, verbose: bool = True) -> Run:
     """Continues a stopped run in its own folder. `data` is for a run on a DataFrame, or on a file that has moved."""
     config = find_in_run(run, CONFIG_FILE)
-    settings = read_settings(config)
-    check_settings(settings)
+    settings, folder = read_settings(config), config.parent
     chosen = processes.choose_device(device or settings.trainer.device)
     with console(verbose), processes.joined(chosen):
-        return _run(settings, config.parent, data, chosen)
-
-
-def open_study(settings: Settings, folder: Path, data: "Source | None" = None) -> Study:
-    if settings.dataset.source == "archive" and isinstance(data, Path | str):  # its test file has moved with it
-        settings = settings.model_copy(update={"dataset": settings.dataset.model_copy(update={"path": str(data)})})
-        data = None
-    recording = open_training_data(settings, folder, data)
-    return (ClassificationStudy if settings.dataset.is_classification else RegressionStudy)(settings, recording)
+        return _run(settings, folder, data, chosen)
 
 
 @contextmanager
@@ -112,33 +105,24 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
     started, transcript = time.perf_counter(), io.StringIO()
     recorded = logging_to(logging.StreamHandler(transcript), logging.DEBUG)
     with recorded, processes.quiet_unless_first(), _resumable(folder):
-        study = open_study(settings, folder, data)
-        study.check()
-        features = study.fit_features()
-        study.describe(features)
-        with seeded(settings.seed):
-            model, task = study.begin(features, device)
-        summary = transcript.getvalue()
-        n_weights = sum(parameter.numel() for parameter in model.network.parameters())
-        network = f"{settings.model.name} on {settings.transform.x_transformation}"
-        log.info(f"Model:     {network}, {n_weights:,} weights, {device}")
-        log.info(f"Folder:    {folder}\n")
-        everything = study.digest(features, study.recording.rows()) + settings.model_dump_json()
-        history = fit(task, settings.trainer, settings.seed, folder, hashlib.sha256(everything.encode()).hexdigest())
+        log.info(f"Folder:    {folder}")
+        opened = TrainingData.open(settings.dataset, data)
+        model = fit(settings, opened.recording, opened.split, checkpointer=Checkpointer(folder), device=device)
         if processes.rank() > 0:
             return Run(folder, model, {})
-        model, validation = study.finish(model, task)
-        kept = best_epoch(history, task.tolerance).epoch
-        del task
         model.save(folder / MODEL_FILE)
-        metrics: dict[str, Any] = {"validation": validation, "best_epoch": kept}
-        metrics["seconds"] = round(time.perf_counter() - started, 2)
-        metrics |= {
+        metrics = {
+            "validation": validation_scores(model),
+            "best_epoch": model.record.best_epoch,
+            "components": model.components,
+            "seconds": round(time.perf_counter() - started, 2),
             "threads": torch.get_num_threads(),
             "processes": processes.count(),
-            "data": model.spec.training_digest[:12],
+            "data": model.record.training_digest[:12],
         }
-        metrics = write_results(folder, settings, study.assess(model), metrics, history, summary)
+        metrics = write_results(
+            folder, settings, opened.score(model, settings), metrics, read_history(folder), model.summary
+        )
         log.info(f"\nSaved to {folder}")
     write_text(folder / LOG_FILE, transcript.getvalue())
     return Run(folder, model, metrics)

@@ -1,28 +1,40 @@
-"""The DenseNet encoder and decoder, in any geometry."""
+"""Encoders, and the decoder, in any geometry. They know nothing of what is predicted."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from gafcnn.config import ModelSettings
-from gafcnn.models.blocks import block_named
+from gafcnn.models.blocks import MakeBlock
 from gafcnn.models.geometry import Geometry
 
 
+class Encoded(NamedTuple):
+    stages: list[Tensor]  # what each stage passes on, from fine to coarse
+    computed: list[Tensor]  # the activations that a closed-form head may pool
+
+
 class Encoder(nn.Module):
-    """One block for each entry of `encode_channels`, each followed by a 1×1 transition."""
+    """Maps the stem's output to `Encoded`, whose tensors have these numbers of channels."""
 
-    def __init__(self, geometry: Geometry, model: ModelSettings) -> None:
+    stage_widths: list[int]
+    computed_widths: list[int]
+
+
+class StagedEncoder(Encoder):
+    """One block for each of the `widths`, each followed by a 1×1 transition."""
+
+    def __init__(self, geometry: Geometry, widths: Sequence[int], make_block: MakeBlock, depth: int) -> None:
         super().__init__()
-        self.geometry, widths = geometry, model.encode_channels
-        make_block = block_named(model.encode_block_type)
-        blocks = [make_block(geometry, width, model.encode_block_dim) for width in widths]
-        self.widths = [*widths[1:], widths[-1]]
-        self.block_widths = [block.out_channels for block in blocks]
+        self.geometry = geometry
+        blocks = [make_block(geometry, width, depth) for width in widths]
+        self.stage_widths = [*widths[1:], widths[-1]]
+        self.computed_widths = [block.out_channels for block in blocks]
         self.blocks = nn.ModuleList(blocks)
-        self.transitions = nn.ModuleList(map(geometry.pointwise, self.block_widths, self.widths))
+        self.transitions = nn.ModuleList(map(geometry.pointwise, self.computed_widths, self.stage_widths))
 
-    def forward(self, x: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-        """What each stage passes on, and what its block computed."""
+    def forward(self, x: Tensor) -> Encoded:
         stages: list[Tensor] = []
         computed = []
         active = x.relu()
@@ -35,13 +47,16 @@ class Encoder(nn.Module):
             x = x + change if x.shape == change.shape else change
             active = x.relu()
             stages.append(active)
-        return stages, computed
+        return Encoded(stages, computed)
+
+
+ENCODERS: dict[str, Callable[[Geometry, Sequence[int], MakeBlock, int], Encoder]] = {"staged": StagedEncoder}
 
 
 class Decoder(nn.Module):
     """One 1×1 layer for each width. Each joins the next finer encoder stage, and the last joins all that remain."""
 
-    def __init__(self, geometry: Geometry, stage_widths: list[int], widths: tuple[int, ...]) -> None:
+    def __init__(self, geometry: Geometry, stage_widths: list[int], widths: Sequence[int]) -> None:
         super().__init__()
         self.geometry = geometry
         *skips, n_in = stage_widths

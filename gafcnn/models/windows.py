@@ -7,6 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gafcnn.errors import GafcnnError
+from gafcnn.fields import resize
+
+MAX_SAMPLE_CELLS = 1_000_000_000
+
 
 @dataclass(frozen=True)
 class Series:
@@ -38,17 +43,20 @@ class Series:
         """(attributes, anchors, offsets). A segment's first and last values stand in beyond its ends."""
         return take(self.values, self.rows_at(anchors, offsets)[0])
 
-    def between(self, start: int, stop: int) -> "Series":
-        return Series(self.values[:, start:stop], (self.bounds.clamp(start, stop) - start).unique())
-
 
 def take(values: Tensor, rows: Tensor) -> Tensor:
     """`values[:, rows]`, by the quickest route on a CPU."""
     return values.gather(1, rows.reshape(1, -1).expand(len(values), -1)).unflatten(1, rows.shape)
 
 
-def shifted_rows(bounds: np.ndarray, rows: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows `shift` later, and whether each is still in its segment. Those that are not stay where they were."""
-    segment = np.searchsorted(bounds, rows, side="right") - 1
-    inside = (rows + shift >= bounds[segment]) & (rows + shift < bounds[segment + 1])
-    return rows + shift * inside, inside
+def cut_spans(values: np.ndarray, spans: np.ndarray, length: int) -> Tensor:
+    """(series, rows) to (series, spans, length): each span is shrunk or stretched to that length."""
+    if (cells := len(values) * len(spans) * length) > MAX_SAMPLE_CELLS:
+        raise GafcnnError(f"The series make {cells:,} values; the limit is {MAX_SAMPLE_CELLS:,}. Lower image_size.")
+    samples = torch.empty(len(values), len(spans), length, dtype=torch.from_numpy(values).dtype)
+    sizes = spans[:, 1] - spans[:, 0]
+    for size in np.unique(sizes).tolist():
+        alike = np.flatnonzero(sizes == size)
+        windows = np.lib.stride_tricks.sliding_window_view(values, size, axis=1)
+        samples[:, alike] = resize(torch.from_numpy(windows[:, spans[alike, 0]]), length)
+    return samples

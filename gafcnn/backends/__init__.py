@@ -1,0 +1,1 @@
+"""What runs a predictor's networks. Each backend takes and returns NumPy arrays."""

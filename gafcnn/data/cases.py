@@ -1,0 +1,107 @@
+"""The rows or series of a recording that each get a prediction: to write, to score, or to learn from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gafcnn.data.features import Features, Flag, Prepared
+from gafcnn.data.lags import shifted
+from gafcnn.data.later import forecast_identifiers
+from gafcnn.data.recording import Recording, Rows
+from gafcnn.data.spans import count_in, input_rows_of, labels_of
+from gafcnn.data.split import Split, keeping_every_class, progress, ranks_of, stratified_order, validation_blocks
+from gafcnn.data.targets import Targets
+from gafcnn.errors import GafcnnError
+
+
+@dataclass(frozen=True)
+class Cases:
+    """In the order of the file."""
+
+    rows: Rows
+    places: np.ndarray  # among `rows`
+    identifiers: list[tuple[str, Any]] = field(default_factory=list)  # the columns that say which case is which
+    truth: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))  # (columns, cases): real units, or class names
+
+    @classmethod
+    def to_predict(cls, targets: Targets, recording: Recording) -> "Cases":
+        if targets.per == "series":
+            rows = recording.rows()
+            return _series(targets, recording, rows, targets.places(recording, rows))
+        as_given = list(recording.identifiers().items())
+        identifiers = forecast_identifiers(recording, targets.lead) if targets.lead else as_given
+        return cls(recording.rows(), recording.timeline.slot, identifiers)
+
+    @classmethod
+    def to_score(cls, targets: Targets, recording: Recording, mask: np.ndarray | None) -> "Cases":
+        """The labelled series in `mask`, or its input rows. A row is predicted with the whole recording around it."""
+        if targets.label is not None:
+            rows = recording.rows(mask)
+            spans = targets.places(recording, rows)
+            labelled = _series(
+                targets, recording, rows, spans[labels_of(spans, recording, rows, targets.label)[0] >= 0]
+            )
+            codes, names = labels_of(labelled.places, recording, rows, targets.label)
+            return cls(rows, labelled.places, labelled.identifiers, np.array(names, object)[None, codes])
+        timeline = recording.timeline
+        input_rows = np.arange(len(recording.table)) if mask is None else np.flatnonzero(mask[timeline.slot])
+        origins, reachable = shifted(timeline.bounds, timeline.slot[input_rows], -targets.lead)
+        if not reachable.any():
+            raise GafcnnError("No test row lies dataset.horizon steps after an earlier row. Shorten the horizon.")
+        input_rows = input_rows[reachable]
+        numbering = [] if recording.axis.time else [("row", input_rows + 1)]
+        truth = np.stack([recording.table.numbers(column)[input_rows] for column in targets.columns])
+        return cls(
+            recording.rows(), origins[reachable], numbering + list(recording.identifiers(input_rows).items()), truth
+        )
+
+
+def _series(targets: Targets, recording: Recording, rows: Rows, spans: np.ndarray) -> Cases:
+    first, last = input_rows_of(spans, recording, rows)
+    order = np.argsort(first, kind="stable")
+    group = recording.axis.group
+    columns = [(group, recording.cells(group, first[order]))] if group else []
+    for edge, input_rows in (("first", first[order]), ("last", last[order])) if targets.window else ():
+        times = [(f"{edge}_{name}", recording.cells(name, input_rows)) for name in recording.axis.time]
+        columns += times or [(f"{edge}_row", input_rows + 1)]
+    return Cases(rows, spans[order], columns)
+
+
+def flags_at(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A series has the flags of any of its rows."""
+    if places.ndim == 1:
+        return flags[places]
+    return np.bitwise_or.reduce([(count_in(places, flags & flag) > 0) * flags.dtype.type(flag) for flag in Flag])
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The training rows, prepared apart from all others, and their labelled rows or series."""
+
+    prepared: Prepared
+    places: np.ndarray
+    labels: np.ndarray  # see `Targets.labels`
+    ranks: np.ndarray  # of each in (0, 1), rising toward the test rows
+
+    @classmethod
+    def of(cls, features: Features, targets: Targets, recording: Recording, split: Split) -> "Examples":
+        rows = recording.rows(split.training)
+        places = targets.places(recording, rows, overlap=4)
+        labels = targets.labels(recording, rows, places)
+        if not (has_label := ~np.isnan(labels).all(0)).all():
+            places, labels = places[has_label], labels[:, has_label]
+        if targets.classes and targets.window is None:
+            position = stratified_order(labels[0])
+        else:  # neighbours are alike, so they are held out in stretches
+            position = rows.of(progress(recording, split.rule))[places if places.ndim == 1 else places[:, 0]]
+        return cls(features.apply(recording, rows), places, labels, ranks_of(position))
+
+    def held_out(self, members: int, val_size: float, are_classes: bool) -> np.ndarray:
+        """(members, examples): True where a member does not train."""
+        blocks = validation_blocks(self.ranks, members, val_size)
+        return np.stack([keeping_every_class(block, self.labels[0]) for block in blocks]) if are_classes else blocks
+
+    def without(self, chosen: np.ndarray) -> "Examples":
+        kept = np.delete(np.arange(len(self.places)), chosen)
+        return Examples(self.prepared, self.places[kept], self.labels[:, kept], self.ranks[kept])

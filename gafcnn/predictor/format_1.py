@@ -1,0 +1,75 @@
+"""From format 1, which stored a run's whole settings and one network for each task, to format 2."""
+
+import re
+
+import numpy as np
+
+from gafcnn.predictor.storage import Arrays, Details
+
+_SOURCE_KEYS = "na_values separator decimal header_line footer_rows sheet dayfirst source time group max_gap"
+_RENAMED = {
+    r"inputs\.": "reader.inputs.",
+    r"standardise\.": "reader.of_series.",
+    r"stem\.standardise\.": "reader.of_image.",
+    r"stem\.(?=weight|bias)": "stem.of_series.",
+    r"detail\.": "stem.detail.",
+    r"(?=typical|variation)": "shape.",
+    r"ridge_": "ridge.",
+    r"(?=decoder|from_|mix|output)": "head.",
+    r"linear\.ceded": "linear.flattening",
+    r"row\.layers": "components.row.layers",
+    r"row\.std": "std",
+    r"row\.share": "row_share",
+}
+
+
+def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
+    old, settings = details["spec"], details["spec"]["settings"]
+    dataset, arrays = settings["dataset"], migrate_network(arrays, settings["model"])
+    components = [name for name in ("linear", "row") if any(name in key.split(".") for key in arrays)]
+    row_share = arrays.pop("row_share", np.zeros(1))
+    if row_share.any():
+        arrays |= {"row_share": row_share, "spread": arrays["spread"] * (1 - row_share)}
+    targets: Details
+    if details["task"] == "regression":
+        numbers = [{"column": name, "lead": dataset["horizon"], "scale": it} for name, it in old["targets"].items()]
+        targets, weights = {"per": "row", "numbers": numbers}, {"network": [1.0] * len(numbers)}
+        weights |= {name: [0.0] * len(numbers) for name in components}
+    else:
+        window = None if old["whole_groups"] else dataset["n_timestamps"]
+        targets = {"per": "series", "window": window, "label": dataset["label"], "classes": old["classes"]}
+        weights = {name: [0.5] * len(old["classes"]) for name in ("network", "ridge")}
+    spec = {
+        "source": {key: dataset[key] for key in _SOURCE_KEYS.split()},
+        "axis": old["axis"],
+        "features": old["features"],
+        "targets": targets,
+        "architecture": {
+            "model": settings["model"],
+            "transform": settings["transform"],
+            "length": old.get("length", dataset["n_timestamps"]),
+            "causal": old["features"]["causal"],
+            "batch_size": settings["trainer"]["val_batch_size"],
+            "components": components[1:],
+            "row_mixed_in": "row_share" in arrays,
+        },
+        "blend": {"weights": weights},
+        "intervals": [old["intervals"][name] for name in old.get("targets", ())],
+        "coverage": settings["coverage"],
+    }
+    return arrays, {"spec": spec, "record": {"settings": settings, "training_digest": old["training_digest"]}}
+
+
+def migrate_network(arrays: Arrays, model: Details) -> Arrays:
+    if model["form"] == "original":
+        return arrays
+    renamed = _RENAMED | {r"drift\.": "stem.drift." if model["form"] == "band" else "head.drift."}
+
+    def rename(name: str) -> str:
+        return next((re.sub(old, new, name, count=1) for old, new in renamed.items() if re.match(old, name)), name)
+
+    is_unused = re.compile(r"linear\." if model["inputs"] == "fields" else "$").match
+    added = {f"reader.of_image.{name}": np.zeros(0, np.float32) for name in ("mean", "gain")}
+    if "centre" in arrays:
+        added["std"] = np.ones_like(arrays["centre"])
+    return added | {rename(name): array for name, array in arrays.items() if not is_unused(name)}

@@ -1,0 +1,228 @@
+"""A trained model, whatever it predicts."""
+
+import logging
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from gafcnn.config import Architecture, Coverage, Frozen, NewFile, ReadSettings, SourceSettings, request
+from gafcnn.data.cases import Cases, flags_at
+from gafcnn.data.features import Carried, Features, Flag, Prepared
+from gafcnn.data.recording import Axis, Recording, Rows
+from gafcnn.data.targets import Targets
+from gafcnn.errors import GafcnnError, look_up
+from gafcnn.files import to_arrow
+from gafcnn.io.source import Source, open_source
+from gafcnn.predictor.blend import Blend
+from gafcnn.predictor.intervals import Intervals
+from gafcnn.predictor.storage import Arrays, save_arrays
+from gafcnn.predictor.stream import Stream
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+log = logging.getLogger(__name__)
+_SHORT_CONTEXT = 16  # rows: the nearest ones carry most of what a prediction draws on
+_PLACES_AT_ONCE = 2**20
+
+
+class Backend(Protocol):
+    @property
+    def context(self) -> tuple[int, int]:
+        """How many rows before and after its place a prediction can depend on."""
+
+    def predict(self, values: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> Arrays:
+        """Each component's (outputs, places), as the mean of its members. Rows must rise."""
+
+    def arrays(self) -> Arrays: ...
+
+
+class Spec(Frozen):
+    """All that prediction needs, except the weights."""
+
+    source: SourceSettings
+    axis: Axis
+    features: Features
+    targets: Targets
+    architecture: Architecture
+    coverage: Coverage
+    blend: Blend = Blend(weights={})
+    intervals: tuple[Intervals | None, ...] = ()  # for each number
+
+
+class Record(Frozen):
+    """Where a model came from. Prediction reads none of it."""
+
+    settings: dict[str, Any]
+    training_digest: str
+    best_epoch: int | None = None
+
+
+class HeldOut(NamedTuple):
+    """What members predicted for training examples that they had not learnt from."""
+
+    examples: np.ndarray  # the number of each among the training examples
+    members: np.ndarray
+    labels: np.ndarray  # (columns, examples)
+    outputs: np.ndarray  # (outputs, examples), blended
+
+
+class Estimate(NamedTuple):
+    """(outputs, places): numbers in real units with their bounds, or probabilities with empty ones."""
+
+    value: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+class Prediction(NamedTuple):
+    columns: dict[str, Any]
+    value: np.ndarray  # see `Estimate`
+    flags: np.ndarray
+
+    def to_frame(self) -> "pd.DataFrame":
+        return pa.table({name: to_arrow(values) for name, values in self.columns.items()}).to_pandas()
+
+
+@dataclass(frozen=True, repr=False)
+class Predictor:
+    """`summary` and `held_out` tell of a fit that has just ended, and are not saved."""
+
+    spec: Spec
+    backend: Backend
+    record: Record
+    summary: str = ""
+    held_out: HeldOut | None = None
+
+    def __repr__(self) -> str:
+        predicted, features = (", ".join(it.columns) for it in (self.spec.targets, self.spec.features))
+        return f"<gafcnn model '{self.spec.architecture.model.name}' of {predicted} from {features}>"
+
+    @property
+    def components(self) -> dict[str, dict[str, float]]:
+        """Each component's weight in the prediction of each target or class."""
+        outputs = self.spec.targets.classes or self.spec.targets.columns
+        return {name: dict(zip(outputs, it, strict=True)) for name, it in self.spec.blend.weights.items()}
+
+    def only(self, component: str) -> "Predictor":
+        """One component as a model of its own. It has no intervals, since those are the blend's."""
+        look_up("component", component, self.components)
+        blend, intervals = Blend.even([component], self.spec.targets.n_outputs), (None,) * len(self.spec.intervals)
+        return replace(self, spec=self.spec.model_copy(update={"blend": blend, "intervals": intervals}), held_out=None)
+
+    def predict(self, data: Source, *, coverage: float | None = None, **dataset: Any) -> "pd.DataFrame":
+        """The table that `gafcnn predict` writes. Other keywords say how to read `data`, such as `dayfirst=True`.
+
+        Where each row is predicted, a DataFrame's index carries over to the result.
+        """
+        asked = request(dataset, coverage)
+        return self.as_frame(self.prediction(self.open(data, asked.dataset), asked.coverage), data)
+
+    def stream(self, *, coverage: float | None = None, **dataset: Any) -> Stream:
+        """A live predictor: give its `update` the new rows as they arrive."""
+        if self.spec.targets.per != "row":
+            raise GafcnnError("This model predicts whole series. Give each to `predict` when it is complete.")
+        if not self.spec.architecture.causal:
+            raise GafcnnError("This model looks at later rows. Train with dataset.causal=true to predict live.")
+        return Stream(self, request(dataset, coverage))
+
+    def save(self, path: Path | str) -> None:
+        details = {"spec": self.spec.model_dump(mode="json"), "record": self.record.model_dump(mode="json")}
+        save_arrays(Path(path), self.backend.arrays(), details)
+
+    def open(self, source: Source, given: NewFile) -> Recording:
+        settings, trained = self.source_for(given), self.spec.axis
+        table = open_source(source, settings)
+        for name in (*(given.time or ()), *filter(None, [given.group])):
+            table.find(name)
+        recording = Recording.open(table, settings, trained)
+        if trained.group and not recording.axis.group:
+            if self.spec.targets.per == "series" and self.spec.targets.window is None:
+                raise GafcnnError(
+                    f"{table.name} has no column '{settings.group}' to tell its series apart. "
+                    "Add it, even for one series, or name another with dataset.group."
+                )
+            log.warning(
+                f"Note: {table.name} has no column '{trained.group}', so it is taken as one series. "
+                "If it holds several, set dataset.group."
+            )
+        if trained.time and not recording.axis.time and given.time is None:
+            log.warning(f"Note: {table.name} has no time column, so its rows are taken oldest first, one step apart.")
+        return recording
+
+    def source_for(self, given: NewFile) -> SourceSettings:
+        """The training file's layout is forgotten, since the next export may differ. Its missing markers are kept."""
+        trained = self.spec.source
+        layout = ReadSettings().model_dump() | given.model_dump(exclude_none=True)
+        return trained.model_copy(update=layout | {"na_values": (*trained.na_values, *given.na_values)})
+
+    def prepare(self, recording: Recording, rows: Rows, carried: Carried | None = None) -> Prepared:
+        prepared = self.spec.features.apply(recording, rows, carried)
+        before, after = (min(side, _SHORT_CONTEXT) for side in self.backend.context)
+        firsts, lasts = rows.bounds[:-1, None], rows.bounds[1:, None] - 1
+        for near_edge in (firsts + np.arange(before), lasts - np.arange(after)):
+            prepared.flags[near_edge.clip(firsts, lasts)] |= np.uint8(Flag.short_context)
+        return prepared
+
+    def outputs(self, prepared: Prepared, places: np.ndarray) -> np.ndarray:
+        """The blend's (outputs, places) on the unit scale. Rows may come in any order, and more than once."""
+        order: np.ndarray | slice = slice(None)
+        if places.ndim == 1 and not (places[1:] > places[:-1]).all():
+            places, order = np.unique(places, return_inverse=True)
+        pieces = np.split(places, range(_PLACES_AT_ONCE, len(places), _PLACES_AT_ONCE))
+        parts = [self.spec.blend(self.backend.predict(prepared.values, prepared.bounds, it)) for it in pieces]
+        return np.hstack(parts)[:, order]
+
+    def estimate(self, outputs: np.ndarray, flags: np.ndarray, coverage: float | None = None) -> Estimate:
+        numbers = self.spec.targets.numbers
+        if not numbers:
+            return Estimate(outputs, outputs[:0], outputs[:0])
+        estimates, was_filled = np.empty((3, *outputs.shape)), flags & Flag.filled > 0
+        for index, (number, intervals, unit) in enumerate(zip(numbers, self.spec.intervals, outputs, strict=True)):
+            half = intervals.half_width(unit, coverage or self.spec.coverage, was_filled) if intervals else np.nan
+            for row, values in zip(estimates[:, index], (unit, unit - half, unit + half), strict=True):
+                row[:] = number.scale.rounded(number.scale.from_unit(values))
+        return Estimate(*estimates)
+
+    def prediction(self, recording: Recording, coverage: float | None = None) -> Prediction:
+        """One row for each input row, or for each series."""
+        cases = Cases.to_predict(self.spec.targets, recording)
+        is_merged = recording.timeline.is_merged(self.spec.architecture.causal) if cases.places.ndim == 1 else False
+        return self.tabulate(self.prepare(recording, cases.rows), cases, is_merged, coverage)
+
+    def tabulate(
+        self, prepared: Prepared, cases: Cases, is_merged: np.ndarray | bool, coverage: float | None
+    ) -> Prediction:
+        targets, flags = self.spec.targets, flags_at(prepared.flags, cases.places) | is_merged * np.uint8(Flag.merged)
+        value, lower, upper = self.estimate(self.outputs(prepared, cases.places), flags, coverage)
+        if targets.classes:
+            return Prediction(named_apart([*cases.identifiers, *targets.named_classes(value)]), value, flags)
+        predicted = targets.named({"": value, "_lower": lower, "_upper": upper})
+        return Prediction(named_apart([*cases.identifiers, *predicted, ("flags", flag_names(flags))]), value, flags)
+
+    def as_frame(self, prediction: Prediction, source: Source) -> "pd.DataFrame":
+        """With the index of a source that is a DataFrame, less any footer rows."""
+        frame = prediction.to_frame()
+        if self.spec.targets.per != "row" or isinstance(source, str | os.PathLike):
+            return frame
+        return frame.set_axis(source.index[: len(frame)])
+
+
+def flag_names(flags: np.ndarray) -> pa.Array:
+    spellings = ["|".join(str(flag.name) for flag in Flag(value)) for value in range(2 ** len(Flag))]
+    return to_arrow(spellings).take(to_arrow(flags))
+
+
+def named_apart(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A user's column may be called `flags` or `label`; a later one of the same name gets a trailing underscore."""
+    named: dict[str, Any] = {}
+    for name, values in columns:
+        while name in named:
+            name += "_"
+        named[name] = values
+    return named

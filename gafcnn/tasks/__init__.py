@@ -1,1 +1,0 @@
-"""Regression and classification: each owns its batches, loss, prediction and scores."""

@@ -1,0 +1,74 @@
+"""Fitting and scoring in memory, and the blend of components."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import plant, train
+
+import gafcnn
+from gafcnn.compose import from_keywords
+from gafcnn.data.recording import Recording
+from gafcnn.data.split import Split
+from gafcnn.io.source import open_source
+from gafcnn.predictor.blend import Blend
+from gafcnn.results.score import score
+from gafcnn.training.fit import fit
+
+HOLE = (np.arange(400) >= 150) & (np.arange(400) < 230)
+
+
+def opened(frame, steps=5, **keys):
+    trainer = {"num_epochs": 1, "steps_per_epoch": steps, "device": "cpu"}
+    settings = from_keywords({"dataset": "csv"}, {"targets": ["y"], "model": "band", "trainer": trainer} | keys)
+    return settings, Recording.open(open_source(frame, settings.dataset), settings.dataset)
+
+
+def test_a_hole_ends_a_segment():
+    recording = opened(plant(10).assign(unit=[1] * 6 + [2] * 4), group="unit")[1]
+    assert recording.rows(np.array([1, 1, 0, 1, 1, 1, 1, 0, 0, 1], bool)).bounds.tolist() == [0, 2, 5, 6, 7]
+
+
+@pytest.mark.parametrize("keys", [{}, {"horizon": 3}], ids=str)
+def test_a_split_with_a_hole_trains_as_a_file_with_that_gap_and_writes_nothing(keys):
+    frame = plant()
+    frame.loc[145:149, "a"] = np.nan  # which a row after the hole would fill
+    settings, recording = opened(frame, **keys)
+    holed = fit(settings, recording, Split(~HOLE, HOLE))
+    gapped = fit(*opened(frame[~HOLE], **keys), Split(np.ones(320, bool), np.zeros(320, bool)))
+    assert holed.predict(frame).equals(gapped.predict(frame))
+    outcome = score(holed, recording, HOLE, training=(recording, Split(~HOLE, HOLE)), explain=True)
+    assert outcome.scores["targets"]["y"]["rows"] == 80 and "boosting on lags" in outcome.comparison
+    assert not list(Path().iterdir())
+
+
+def test_a_further_fit_keeps_the_statistics_and_leaves_the_first_model_alone():
+    split, later = Split(~HOLE, HOLE), plant(seed=1).assign(y=lambda it: it.y + 3)
+    first = fit(*opened(plant()), split)
+    before = first.predict(later).y
+    second = fit(*opened(later, steps=40), split, init=first)
+    assert second.spec.features == first.spec.features and second.spec.targets == first.spec.targets
+    for name in ("reader.of_series.mean", "linear.weight"):
+        np.testing.assert_array_equal(second.backend.arrays()[name], first.backend.arrays()[name])
+    assert first.predict(later).y.equals(before)
+    assert abs((second.predict(later).y - later.y).mean()) < 1 < abs((before - later.y).mean())
+
+
+@pytest.mark.parametrize(("keys", "column", "output"), [({}, "y", "y"), ({"label": "kind"}, "p_1", "1")], ids=str)
+def test_a_prediction_is_the_weighted_sum_of_its_components(keys, column, output):
+    frame = plant().assign(kind=lambda it: it.index // 100 % 2)
+    model = gafcnn.load(train(frame, steps=20, **keys))
+    alone = {name: model.only(name).predict(frame)[column] for name in model.components}
+    assert list(alone) == (["network", "ridge"] if keys else ["network", "linear", "row"])
+    assert len({tuple(it) for it in alone.values()}) == len(alone)
+    blended = sum(weights[output] * alone[name] for name, weights in model.components.items())
+    np.testing.assert_allclose(blended, model.predict(frame)[column], rtol=1e-5)
+    with pytest.raises(gafcnn.GafcnnError, match="Did you mean 'network'"):
+        model.only("netwerk")
+
+
+def test_blend_weights_by_hand():
+    truth, noise = np.arange(100.0), np.tile([1.0, -1], 50)
+    first, second = np.stack([truth + noise, truth + noise, truth]), np.stack([truth, truth - noise, truth + noise])
+    blend = Blend.fit({"first": first, "second": second}, np.stack([truth] * 3), np.ones(3))
+    assert blend.weights == {"first": (0, 0.75, 1), "second": (1, 0.25, 0)}
