@@ -13,6 +13,7 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    PrivateAttr,
     ValidationError,
     model_validator,
 )
@@ -41,6 +42,17 @@ class Frozen(BaseModel):
     )
 
 
+class Dialect(Frozen):
+    """How a file was written, as the user gave it or the file proved. None where neither says."""
+
+    separator: str | None = None
+    decimal: Literal["point", "comma"] | None = None
+    header: Names | None = None  # the names on a given header_line; empty if it was 0
+    footer_rows: NonNegativeInt | None = None
+    sheet: str | None = None
+    dayfirst: bool | None = None
+
+
 class ReadSettings(Frozen):
     """How a file is laid out. None means: work it out from the file."""
 
@@ -51,6 +63,18 @@ class ReadSettings(Frozen):
     footer_rows: NonNegativeInt | None = None
     sheet: str | None = None
     dayfirst: bool | None = None
+    na_is_class: bool | None = None
+    _remembered: Dialect = PrivateAttr(default_factory=Dialect)
+
+    @property
+    def remembered(self) -> Dialect:
+        """The training file's dialect, which settles only what a new file leaves open."""
+        return self._remembered
+
+    def remembering(self, dialect: Dialect) -> Self:
+        settings = self.model_copy()
+        settings._remembered = dialect
+        return settings
 
 
 class SourceSettings(ReadSettings):

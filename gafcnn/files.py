@@ -71,7 +71,7 @@ def to_arrow(values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, np.ndarray) and values.dtype.kind in "iufb":
-        values = np.ascontiguousarray(values)
+        values = np.ascontiguousarray(values, np.float64 if values.itemsize > 8 else values.dtype.newbyteorder("="))
         is_bool = values.dtype.kind == "b"
         present = _bitmap(~np.isnan(values)) if values.dtype.kind == "f" else None
         buffers = [present, _bitmap(values) if is_bool else pa.py_buffer(values)]

@@ -265,3 +265,11 @@ write_csv(sys.argv[1], {"time": table.original("time"), "a": table.numbers("a"),
 assert not {"pandas", "clevercsv", "python_calamine", "torch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path / "a.csv"], check=True)
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">u4", ">f4", ">f8", "f2", np.longdouble])
+def test_columns_of_any_byte_order_and_size(dtype):
+    frame = pd.DataFrame({"x": np.array([1, 300], dtype), "t": np.array(["2024-01-01", "2024-01-02"], ">M8[s]")})
+    table = read_table(frame)
+    assert_array_equal(table.numbers("x"), [1, 300])
+    assert table.original("t")[1].as_py() == datetime.datetime(2024, 1, 2)

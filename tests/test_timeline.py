@@ -83,3 +83,21 @@ def test_mostly_repeated_times_suggest_the_cure():
         lay(np.repeat([0, 24], 24), hr=np.tile(range(24), 2))
     with pytest.raises(GafcnnError, match=r"row 2.*names no group"):
         lay([0, 1], "device", device=["a", None])
+
+
+def test_rows_of_one_step_are_merged_column_by_column():
+    timeline = lay([1.1, 0, 1, 0.95, 2, 3, 4, 5, 6, 3.05])
+    values = np.array([7, 0, 5, np.nan, 2, 3, 4, 5, 6, 9])
+    assert_array_equal(timeline.gather(values), [0, 6, 2, 6, 4, 5, 6])
+    assert_array_equal(timeline.gather(values, causal=True), [0, 5, 2, 3, 4, 5, 6])
+
+
+@pytest.mark.parametrize("every", [1, 2, 5])
+@pytest.mark.parametrize("minutes", [-5, 0, 5, 20])
+def test_lab_rows_between_readings_leave_their_grid(every, minutes):
+    readings = pd.DataFrame({"hours": np.arange(40.0), "x": np.arange(40.0) ** 2})
+    lab = pd.DataFrame({"hours": np.arange(0, 40, every) + minutes / 60, "y": 2.5})
+    rows = pd.concat([lab, readings], ignore_index=True)
+    timeline = lay(rows.hours.to_numpy(), x=rows.x, y=rows.y)
+    assert timeline.step == HOUR
+    assert_array_equal(timeline.gather(rows.x.to_numpy(), causal=True), readings.x)

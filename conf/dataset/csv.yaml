@@ -24,3 +24,4 @@ header_line: null
 footer_rows: null
 sheet: null
 dayfirst: null
+na_is_class: null

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gafcnn.data.calendar import Calendar, months_later
 from gafcnn.data.recording import Recording
 from gafcnn.files import to_arrow
 from gafcnn.io.dates import DAY
-from gafcnn.io.timestamps import TICKS_PER_UNIT
+from gafcnn.io.offsets import as_timestamps, instants_at, is_fixed_offset, wall_clock
+from gafcnn.io.timestamps import TICKS_PER_UNIT, Times
 
 
 def forecast_identifiers(recording: Recording, lead: int) -> list[tuple[str, Any]]:
@@ -19,27 +21,33 @@ def forecast_identifiers(recording: Recording, lead: int) -> list[tuple[str, Any
         groups = recording.groups()
         number = np.arange(len(groups)) - np.searchsorted(groups, groups) + 1
         return [("row", number[recording.timeline.slot] + lead), *origin]
-    if not times.is_clock:
-        later = to_arrow((times.instants + lead * step) / TICKS_PER_UNIT)
-    else:
-        zone = None if times.wall is times.instants else "UTC"
-        later = to_arrow(_steps_later(times.instants, step, lead)).cast(pa.timestamp("ns", zone))
     kept = [(f"from_{name}" if name in names else name, cells) for name, cells in origin]
+    later = steps_later(times, step, recording.timeline.calendar, lead)
     return [(names[0] if len(names) == 1 else "time", later), *kept]
 
 
-def _steps_later(instants: np.ndarray, step: int, count: int) -> np.ndarray:
-    """A step of a month, quarter or year follows the calendar, and a month's last day stays a last day."""
-    months = round(step / (30.44 * DAY))
-    if not months or step % DAY or abs(step / DAY - 30.44 * months) > 2.3:
-        return instants + count * step
+def steps_later(times: Times, step: int, calendar: Calendar, count: np.ndarray | int) -> pa.Array:
+    """The times `count` steps later, in the file's zone. Days, months and opening hours follow the local clock."""
+    if not times.is_clock:
+        return to_arrow((times.instants + count * step) / TICKS_PER_UNIT)
+    if calendar.week:
+        wall = calendar.week.later(times.wall, count)
+    elif calendar.months:
+        wall = months_later(times.wall, count * calendar.months)
+    else:
+        wall = times.wall + count * step
+    if not times.has_offsets:
+        return as_timestamps(wall, None)
+    instants = wall - (times.wall - times.instants)
+    local = calendar.zone or times.zone
+    if local and not is_fixed_offset(local) and (calendar.week or calendar.months or step % DAY == 0):
+        instants = instants_at(wall, local)
+    return as_timestamps(instants, _zone_to_show(times, calendar.zone))
 
-    def start_of(month: np.ndarray) -> np.ndarray:
-        return month.astype("datetime64[ns]").astype(np.int64)
 
-    month = instants.astype("datetime64[ns]").astype("datetime64[M]")
-    one = np.timedelta64(1, "M")
-    later = month + count * months * one
-    last_day = start_of(later + one) - DAY + instants % DAY
-    same_day = np.minimum(start_of(later) + instants - start_of(month), last_day)
-    return np.where(instants >= start_of(month + one) - DAY, last_day, same_day)
+def _zone_to_show(times: Times, trained: str | None) -> str:
+    """The file's zone. A mere offset stands for the model's zone if it fits, as that knows when summer time starts."""
+    if times.zone and trained and is_fixed_offset(times.zone):
+        first = times.instants[:1]
+        return trained if wall_clock(first, trained) == wall_clock(first, times.zone) else times.zone
+    return times.zone or "UTC"

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gafcnn.config import Frozen, SourceSettings
+from gafcnn.config import DatasetSettings, Dialect, Frozen, SourceSettings
+from gafcnn.data.calendar import Calendar
 from gafcnn.data.timeline import Timeline, build_timeline
 from gafcnn.files import to_arrow
+from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
 from gafcnn.io.timestamps import Times, find_time_columns, parse_time
 
@@ -23,6 +25,13 @@ class Axis(Frozen):
     group: str | None
     step: int | None
     dayfirst: bool | None
+    calendar: Calendar | None = None  # None in checkpoints of format 1, whose grids have every step
+    dialect: Dialect = Dialect()
+    label_with_na: str | None = None  # the label column, if NA is one of its classes
+
+    @property
+    def remembered(self) -> Dialect:
+        return self.dialect.model_copy(update={"dayfirst": self.dayfirst})
 
 
 @dataclass(frozen=True)
@@ -49,20 +58,27 @@ class Recording:
     @classmethod
     def open(cls, table: Table, dataset: SourceSettings, trained: Axis | None = None) -> "Recording":
         """With `trained`, the time and group columns may be absent, and the step must be the model's."""
-        time, group = dataset.time, dataset.group
         if trained is not None:
-            spellings = (named for named in (time, trained.time or None) if named is not None)
-            time = next((named for named in spellings if all(map(table.has, named))), None)
-            group = group if group is not None and table.has(group) else None
-        time = find_time_columns(table) if time is None else time
-        times = parse_time(table, time, dataset.dayfirst, trained.dayfirst if trained else None) if time else None
-        group = None if group is None else table.find(group)
-        timeline = build_timeline(table, times, group, step=trained.step if trained else None, max_gap=dataset.max_gap)
+            dataset = dataset.remembering(trained.remembered)
+        times, group = _read_times(table, dataset, trained), dataset.group
+        group = None if group is None or (trained and not table.has(group)) else table.find(group)
+        if group is not None:
+            keep_na_as_group(table, group)
+        if times is None:
+            table = table.with_empty_rows(group)
+        step, calendar = (trained.step, trained.calendar) if trained else (None, None)
+        if times and calendar:
+            times = times.in_zone(calendar.zone)
+        timeline = build_timeline(table, times, group, step=step, calendar=calendar, max_gap=dataset.max_gap)
+        given = dataset.model_dump(include=set(Dialect.model_fields), exclude_none=True)
         axis = Axis(
-            time=tuple(map(table.find, time)),
+            time=times.columns if times else (),
             group=group,
             step=timeline.step,
             dayfirst=times.dayfirst if times else None,
+            calendar=timeline.calendar,
+            dialect=table.dialect.model_copy(update=given),
+            label_with_na=_label_with_na(table, dataset, trained),
         )
         pa.default_memory_pool().release_unused()  # what parsing needed can be as large as the table
         return cls(table, times, timeline, axis)
@@ -70,7 +86,8 @@ class Recording:
     @classmethod
     def on_axis(cls, table: Table, times: Times | None, axis: Axis, max_gap: int) -> "Recording":
         """Rows whose times are already parsed, on a trained model's axis."""
-        return cls(table, times, build_timeline(table, times, axis.group, step=axis.step, max_gap=max_gap), axis)
+        timeline = build_timeline(table, times, axis.group, step=axis.step, calendar=axis.calendar, max_gap=max_gap)
+        return cls(table, times, timeline, axis)
 
     @property
     def is_clock(self) -> bool:
@@ -115,3 +132,19 @@ class Recording:
                 values = self.numbers(column)
             digest.update(np.nan_to_num(rows.of(values), nan=np.inf))
         return digest.hexdigest()
+
+
+def _read_times(table: Table, dataset: SourceSettings, trained: Axis | None) -> Times | None:
+    columns = dataset.time
+    if trained is not None:
+        spellings = (named for named in (columns, trained.time or None) if named is not None)
+        columns = next((named for named in spellings if all(map(table.has, named))), None)
+    columns = find_time_columns(table) if columns is None else columns
+    return parse_time(table, columns, dataset.dayfirst, dataset.remembered.dayfirst) if columns else None
+
+
+def _label_with_na(table: Table, dataset: SourceSettings, trained: Axis | None) -> str | None:
+    label, choice = dataset.label if isinstance(dataset, DatasetSettings) else None, dataset.na_is_class
+    if trained is not None:
+        label, choice = trained.label_with_na, choice is not False
+    return label if label and table.has(label) and settle_na_class(table, label, choice) else None

@@ -6,7 +6,7 @@ from gafcnn.data.features import Features
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
-from gafcnn.data.timeline import describe_instant, describe_step
+from gafcnn.data.timeline import describe_instant
 
 _LISTED = 30
 
@@ -16,7 +16,7 @@ def summary(recording: Recording, split: Split, features: Features, targets: Tar
     lines = {"Data": f"{recording.table.name}: {len(recording.table):,} rows"}
     lines["Time"] = "none; rows are taken in file order"
     if axis.time:
-        step = f", step {describe_step(axis.step, recording.is_clock)}" if axis.step else ""
+        step = f", step {timeline.describe_step(recording.is_clock)}" if axis.step else ""
         lines["Time"] = f"{', '.join(axis.time)}: {_period(recording, slice(None))}{step}"
     structure = {
         "groups": len(timeline.group_names),

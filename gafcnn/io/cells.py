@@ -18,7 +18,8 @@ SPREADSHEET_ERRORS = (
     *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!", "#ERROR!"),
     *("#NV", "#WERT!", "#ZAHL!", "#BEZUG!"),
 )
-MISSING = frozenset({"", "NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NaT", "NULL", "null", *SPREADSHEET_ERRORS})
+MISSING_OR_NAME = frozenset({"NA", "N/A", "n/a", "NULL", "null"})  # a class or a group may be called so
+MISSING = frozenset({"", "<NA>", "NaN", "nan", "NaT", *MISSING_OR_NAME, *SPREADSHEET_ERRORS})
 # Among numbers these mean "no value", in any case; among words, "None" or "-" can be a real category.
 MISSING_NUMBER = frozenset(
     {marker.lower() for marker in MISSING}

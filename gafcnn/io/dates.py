@@ -29,8 +29,9 @@ Require = Callable[[np.ndarray, str], None]
 @dataclass(frozen=True)
 class Stamps:
     wall: np.ndarray
-    offset: np.ndarray | int = 0  # how far the wall clock is ahead of UTC
+    offset: np.ndarray | None = None  # how far the wall clock is ahead of UTC, where the file says
     dayfirst: bool | None = None
+    zone: str | None = None  # its name, where the file has one
 
 
 def require(table: Table, column: str, valid: np.ndarray, problem: str) -> None:
@@ -62,7 +63,7 @@ def parse_stamps(table: Table, column: str, dayfirst: bool | None, hint: bool | 
     fields = _extract(_spell_out(pc.utf8_lower(distinct)), STAMP, check, "is not a date in a known form.")
     days, dayfirst = _days(fields, dayfirst, hint, check)
     clock, offset = _clock(fields, check)
-    return Stamps((days * DAY + clock)[codes], offset[codes], dayfirst)
+    return Stamps((days * DAY + clock)[codes], None if offset is None else offset[codes], dayfirst)
 
 
 def parse_clock(table: Table, column: str) -> Stamps:
@@ -74,7 +75,7 @@ def parse_clock(table: Table, column: str) -> Stamps:
         require(table, column, valid[codes], problem)
 
     clock, offset = _clock(_extract(pc.utf8_lower(distinct), CLOCK, check, "is not a time of day."), check)
-    return Stamps(clock[codes], offset[codes])
+    return Stamps(clock[codes], None if offset is None else offset[codes])
 
 
 def _parse_iso(text: Cells) -> Stamps:
@@ -140,7 +141,7 @@ def _days(
     return days, dayfirst
 
 
-def _clock(fields: dict[str, pa.Array], check: Require) -> tuple[np.ndarray, np.ndarray]:
+def _clock(fields: dict[str, pa.Array], check: Require) -> tuple[np.ndarray, np.ndarray | None]:
     hour, minute = _convert(fields["hour"], int), _convert(fields["minute"], int)
     seconds = _convert(fields["second"], lambda text: round(float(text.replace(",", ".")) * SECOND))
     morning, afternoon = is_among(fields["half"], ["am"]), is_among(fields["half"], ["pm"])
@@ -148,8 +149,9 @@ def _clock(fields: dict[str, pa.Array], check: Require) -> tuple[np.ndarray, np.
     check((minute < 60) & (seconds < 61 * SECOND) & (clock < DAY + SECOND), "is not a valid time.")
     has_name, has_offset = ~is_among(fields["zone"], [""]), ~is_among(fields["offset"], [""])
     check(has_offset | is_among(fields["zone"], ["", *_ZONE_HOURS]), "has an unknown time zone. Write it as +01:00.")
-    if (has_name | has_offset).any():
-        check(has_name | has_offset, "has no time zone, though other rows have one.")
+    if not (has_name | has_offset).any():
+        return clock, None
+    check(has_name | has_offset, "has no time zone, though other rows have one.")
     named = _convert(fields["zone"], lambda name: _ZONE_HOURS.get(name, 0) * HOUR)
     return clock, np.where(has_offset, _convert(fields["offset"], _offset), named)
 

@@ -6,35 +6,66 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gafcnn.config import ReadSettings
+from gafcnn.config import Dialect, ReadSettings
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
-from gafcnn.io.cells import (
-    ANY_NUMBER,
-    MISSING,
-    Cells,
-    Decimal,
-    is_among,
-    matches,
-    null_where,
-    proven_decimal,
-    to_numpy,
-)
+from gafcnn.io.cells import MISSING, Cells, Decimal, matches, null_where, proven_decimal, to_numpy
 from gafcnn.io.content import Content, decode, read_bytes
+from gafcnn.io.footers import footer_length, totals_label
 from gafcnn.io.layout import Layout, find_layout
+from gafcnn.io.separators import choose_separator, split_lines
 from gafcnn.io.table import FOOTER_ADVICE, Table
 
 HEAD_BYTES = 2**20
 HEAD_LINES = 400
-_NO_SEPARATOR = "\x1f"
-_SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " ", "whitespace": " "}
-_TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min|max|count)\b.{0,12}")
+_LONGEST_FOOTER = 10  # rows, unless the user says more
+_DECIMAL_THAT_GOES_WITH = {",": "point", ";": "comma"}
+
+
+@dataclass(frozen=True)
+class _Body:
+    """The rows of data, as Arrow is to read them."""
+
+    source: Content
+    separator: str
+    skip: int
+    width: int
+    problem: str = ""  # with the first row that had another width
+    rows_from_problem: int = 0
+
+    def parse(self, fractions: set[int], decimal: Decimal, blank_lines: bool = True) -> list[Cells] | None:
+        """The columns, or None unless this is UTF-8 with rows of one width."""
+        names = [str(position) for position in range(self.width)]
+        reading = pyarrow.csv.ReadOptions(column_names=names, skip_rows=self.skip, block_size=2**22)
+        parsing = pyarrow.csv.ParseOptions(
+            delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=not blank_lines
+        )
+        for floats in [fractions, set()] if fractions else [fractions]:  # junk among fractions is for Table to judge
+            converting = pyarrow.csv.ConvertOptions(
+                column_types={name: pa.float64() if at in floats else pa.string() for at, name in enumerate(names)},
+                null_values=sorted(MISSING),
+                decimal_point="." if decimal == "point" else ",",
+            )
+            file = pa.BufferReader(self.source) if isinstance(self.source, bytes) else pa.OSFile(str(self.source))
+            with suppress(pa.ArrowInvalid), file:
+                return list(map(_empty_to_null, pyarrow.csv.read_csv(file, reading, parsing, converting).columns))
+        return None
+
+    def empty_rows(self, fractions: set[int], decimal: Decimal, n_rows: int) -> np.ndarray:
+        """For each row of empty cells, the row of data that follows it. A blank line is one only in a single column."""
+        filled = _is_filled(self.parse(fractions, decimal, blank_lines=self.width == 1) or [])
+        following = np.cumsum(filled)[~filled]
+        following = following[following < n_rows]
+        is_double_spaced = n_rows > 2 and len(np.unique(following[following > 0])) == n_rows - 1
+        return following[:0] if is_double_spaced else following
 
 
 def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str = "line") -> Table:
@@ -45,32 +76,47 @@ def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str
     lines = list(itertools.islice(_lines(head, name), (settings.header_line or 0) + HEAD_LINES))
     if "".join(lines).count("\0") > 1:
         raise GafcnnError(f"{name} is not a table in a known format (CSV or similar text, xlsx, Parquet).")
-    separator = _given_separator(settings.separator) if settings.separator else _find_separator(lines)
-    numbered = list(_split(lines, separator, name))
+    separator = choose_separator(lines, settings)
+    numbered = list(split_lines(lines, separator, name))
     rows = [[cell.strip() for cell in row] for _, row in numbered]
     header = None if settings.header_line is None else sum(line <= settings.header_line for line, _ in numbered) - 1
-    layout = find_layout(rows, header, name, spaced=separator == " ")
+    layout = find_layout(rows, header, name, spaced=separator == " ", remembered=settings.remembered.header)
     first_line = numbered[layout.start][0]
 
-    body = list(itertools.zip_longest(*rows[layout.start :], fillvalue=""))[: len(layout.names)]
-    decimals = [proven_decimal(column) for column in body]
+    first_cells = list(itertools.zip_longest(*filter(any, rows[layout.start :]), fillvalue=""))[: len(layout.names)]
+    decimals = [proven_decimal(column) for column in first_cells]
     proven = set(decimals) - {None}
-    usual_decimal = proven.pop() if len(proven) == 1 else None
+    usual_decimal = proven.pop() if len(proven) == 1 else _remembered_decimal(settings.remembered, separator)
     decimal = settings.decimal or usual_decimal or "point"
     # Fractions are parsed at once, to save time and memory. The first column stays text, to tell NA rows from blanks.
     fractions = {position for position, mark in enumerate(decimals) if mark == decimal and position}
 
-    columns = None
+    body, columns = _Body(source, separator, first_line - 1, len(layout.names)), None
     if separator != " " and b"\0" not in head and not any(f'{separator} "' in line for line in lines):
-        columns = _parse(source, separator, first_line - 1, len(layout.names), fractions, decimal)
+        columns = body.parse(fractions, decimal)
     if columns is None:
-        text = _lines(read_bytes(source), name)
-        later = (record for record in _split(text, separator, name) if record[0] >= first_line)
-        regular = _regularise(later, layout, settings.footer_rows or 0, name)
-        columns = _parse(regular, ",", 0, len(layout.names), fractions, decimal)
+        records = split_lines(_lines(read_bytes(source), name), separator, name)
+        body = _regularise((record for record in records if record[0] >= first_line), layout, settings, name)
+        columns = body.parse(fractions, decimal)
     if columns is None:
         raise GafcnnError(f"{name} cannot be split into columns. Check its quotes, or set dataset.separator.")
-    return _build(columns, layout.names, first_line, separator, name, unit, settings, usual_decimal)
+
+    filled = np.flatnonzero(_is_filled(columns))
+    footer = footer_length(columns, filled, layout.kinds, settings, body.rows_from_problem)
+    if body.rows_from_problem > footer:
+        raise GafcnnError(f"{body.problem} {FOOTER_ADVICE}")
+    kept = filled[: max(len(filled) - footer, 0)]
+    table = _build(columns, kept, layout.names, first_line, separator, name, unit, settings, usual_decimal)
+    if kept[-1] >= len(kept):
+        table.find_empty_rows = partial(body.empty_rows, fractions, decimal, len(kept))
+    numbers = (cells for cells, kind in zip(first_cells, layout.kinds, strict=False) if kind == "number")
+    table.missing_spellings = MISSING.intersection(cell for cells in numbers for cell in cells[:-1])
+    table.dialect = Dialect(
+        separator=separator,
+        decimal=settings.decimal or usual_decimal,
+        header=None if header is None else tuple(rows[header]) if header >= 0 else (),
+    )
+    return table
 
 
 def _lines(content: bytes, name: str) -> Iterator[str]:
@@ -78,93 +124,34 @@ def _lines(content: bytes, name: str) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(decode(content, name).encode()), encoding="utf-8", newline="")
 
 
-def _given_separator(given: str) -> str:
-    separator = _SEPARATOR_NAMES.get(given.lower(), given)
-    if len(separator.encode()) != 1 or separator in '"\r\n':
-        raise GafcnnError(f"dataset.separator must be one character, or comma, semicolon, tab or space; not '{given}'.")
-    return separator
+def _remembered_decimal(trained: Dialect, separator: str) -> Decimal | None:
+    """The training file's mark, unless a change of separator shows that this file was saved in another locale."""
+    if separator != trained.separator and _DECIMAL_THAT_GOES_WITH.get(separator, trained.decimal) != trained.decimal:
+        return None
+    return trained.decimal
 
 
-def _find_separator(lines: list[str]) -> str:
-    unquoted = re.sub('"[^"]*"', "quoted", "".join(lines))
-    filled = [line.strip(" ") for line in unquoted.splitlines() if line.strip()]
-    body = filled[len(filled) // 2 :][:50]  # well below any title
-    candidates = [mark for mark in "\t;|," if sum(mark in line for line in body) * 2 >= len(body) > 0]
-    if len(candidates) > 1:
-        # Commas that all sit inside numbers are decimal marks, however regular they are.
-        if _commas_are_decimal(body, candidates[0]):
-            return candidates[0]
-        import clevercsv
-
-        dialect = clevercsv.Detector().detect("\n".join(filled[:60])[:20_000], delimiters=candidates)
-        return str(dialect.delimiter) if dialect and dialect.delimiter else candidates[0]
-    is_spaced = sum(len(line.split()) > 1 for line in body) * 2 > len(body)
-    if candidates == [","] and _commas_are_decimal(filled, None) and (is_spaced or "," not in filled[0]):
-        candidates = []
-    return candidates[0] if candidates else " " if is_spaced else _NO_SEPARATOR
-
-
-def _commas_are_decimal(lines: list[str], separator: str | None) -> bool:
-    cells = (cell.strip() for line in lines for cell in line.split(separator))
-    return all(re.fullmatch(ANY_NUMBER, cell) for cell in cells if "," in cell)
-
-
-def _split(lines: Iterable[str], separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row's cells, with the number of the line on which it starts."""
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            yield line, row
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise GafcnnError(f"{name}, line {line}: a cell does not end. Is a quote left open?") from error
-
-
-def _regularise(rows: Iterable[tuple[int, list[str]]], layout: Layout, footer_rows: int, name: str) -> bytes:
+def _regularise(rows: Iterable[tuple[int, list[str]]], layout: Layout, settings: ReadSettings, name: str) -> _Body:
     """The rows as CSV of one width, which is all that Arrow reads. Each keeps its line."""
     width = len(layout.names)
+    longest_footer = _LONGEST_FOOTER + (settings.footer_rows or settings.remembered.footer_rows or 0)
     output = io.TextIOWrapper(io.BytesIO(), encoding="utf-8", newline="")
     writer = csv.writer(output)
     problem, rows_from_problem = "", 0
     for line, row in rows:
-        is_blank = not any(map(str.strip, row))
-        if is_blank or (len(row) != width and row[0].startswith("#") and row[0] not in MISSING):
-            writer.writerow([""] * width)
+        if not any(map(str.strip, row)):
+            writer.writerow([""] * width if len(row) > 1 else [])
+            continue
+        if len(row) != width and row[0].startswith("#") and row[0] not in MISSING:
+            writer.writerow([])
             continue
         if not problem and (len(row) < layout.fewest_cells or any(map(str.strip, row[width:]))):
             problem = f"{name}, line {line}: {len(row)} cell{'s' * (len(row) > 1)} where the table has {width}."
         rows_from_problem += bool(problem)
-        if rows_from_problem > footer_rows + 10:
+        if rows_from_problem > longest_footer:
             raise GafcnnError(f"{problem} Mend the line, or set dataset.separator or dataset.header_line.")
         writer.writerow(row[:width] + [""] * (width - len(row)))
-    if rows_from_problem > footer_rows:
-        raise GafcnnError(f"{problem} {FOOTER_ADVICE}")
-    return output.detach().getvalue()
-
-
-def _parse(
-    source: Content, separator: str, skip: int, width: int, fractions: set[int], decimal: Decimal
-) -> list[Cells] | None:
-    """The columns, or None unless this is UTF-8 with rows of one width."""
-    names = [str(position) for position in range(width)]
-    reading = pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip, block_size=2**22)
-    parsing = pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
-    for floats in [fractions, set()] if fractions else [fractions]:  # junk among fractions is for Table to judge
-        converting = pyarrow.csv.ConvertOptions(
-            column_types={name: pa.float64() if at in floats else pa.string() for at, name in enumerate(names)},
-            null_values=sorted(MISSING),
-            decimal_point="." if decimal == "point" else ",",
-        )
-        with suppress(pa.ArrowInvalid), _native_file(source) as file:
-            return [_empty_to_null(cells) for cells in pyarrow.csv.read_csv(file, reading, parsing, converting).columns]
-    return None
-
-
-def _native_file(source: Content) -> pa.NativeFile:
-    return pa.BufferReader(source) if isinstance(source, bytes) else pa.OSFile(str(source))
+    return _Body(output.detach().getvalue(), ",", 0, width, problem, rows_from_problem)
 
 
 def _empty_to_null(cells: Cells) -> Cells:
@@ -174,8 +161,17 @@ def _empty_to_null(cells: Cells) -> Cells:
     return null_where(~to_numpy(has_text, bool), cells)
 
 
+def _is_filled(columns: list[Cells]) -> np.ndarray:
+    filled = np.zeros(len(columns[0]), bool)
+    for cells in columns:
+        if not filled.all():
+            filled |= to_numpy(cells.is_valid(), bool)
+    return filled
+
+
 def _build(
     columns: list[Cells],
+    rows: np.ndarray,
     names: list[str],
     first_line: int,
     separator: str,
@@ -184,23 +180,19 @@ def _build(
     settings: ReadSettings,
     usual_decimal: Decimal | None,
 ) -> Table:
-    """Drop blank rows and the footer, remembering the line of each row that is left."""
-    filled = np.zeros(len(columns[0]), bool)
-    for cells in columns:
-        if not filled.all():
-            filled |= to_numpy(cells.is_valid(), bool)
-    if settings.footer_rows:
-        filled[np.flatnonzero(filled)[-settings.footer_rows :]] = False
-    if not filled.all():
+    """The table of these `rows`, which remembers the line of each."""
+    is_kept = np.zeros(len(columns[0]), bool)
+    is_kept[rows] = True
+    if not is_kept.all():
         for position, cells in enumerate(columns):  # one by one, so that memory does not double
-            columns[position] = cells.filter(to_arrow(filled))
+            columns[position] = cells.filter(to_arrow(is_kept))
     texts = [cells for cells in columns if cells.type == pa.string()]
 
     def locate(row: int) -> str:
         breaks = sum(pc.sum(pc.count_substring(cells[:row], "\n")).as_py() or 0 for cells in texts)
-        return f"{unit} {first_line + np.flatnonzero(filled)[row] + (breaks if unit == 'line' else 0)}"
+        return f"{unit} {first_line + np.flatnonzero(is_kept)[row] + (breaks if unit == 'line' else 0)}"
 
-    may_end_in_totals = settings.footer_rows is None
+    may_end_in_totals = settings.footer_rows is None and settings.remembered.footer_rows != 0
     table = Table(
         name,
         names,
@@ -211,19 +203,11 @@ def _build(
         locate=locate,
         may_end_in_totals=may_end_in_totals,
     )
-    if may_end_in_totals and (label := _totals_label(columns)):
+    if may_end_in_totals and (label := totals_label(columns)):
         raise GafcnnError(f"{name}, {locate(len(table) - 1)}: '{label}' looks like a totals row. {FOOTER_ADVICE}")
     if unit == "line" and (row := _open_quote(texts, separator, len(names))) is not None:
         raise GafcnnError(f"{name}, {locate(row)}: a quote is left open over other rows.")
     return table
-
-
-def _totals_label(columns: list[Cells]) -> str | None:
-    """The last row's first cell, if it is a word like "Total" that no other row has there."""
-    cells = next(cells for cells in columns if cells[-1].is_valid)
-    label = str(cells[-1].as_py()).strip()
-    is_totals = len(cells) > 2 and _TOTALS.fullmatch(label) and is_among(cells, [cells[-1].as_py()]).sum() == 1
-    return label if is_totals else None
 
 
 def _open_quote(texts: list[Cells], separator: str, width: int) -> int | None:

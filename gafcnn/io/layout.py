@@ -24,6 +24,7 @@ class Layout:
     names: list[str]  # one for each cell of a data row; "" where the header gives none
     start: int  # index of the first row of data
     fewest_cells: int  # a shorter row has lost a cell, and the others may have shifted
+    kinds: list[Kind]  # what each column mostly holds
 
 
 def check_width(columns: int, name: str) -> None:
@@ -31,17 +32,24 @@ def check_width(columns: int, name: str) -> None:
         raise GafcnnError(f"{name} has {columns:,} columns; the limit is {MAX_COLUMNS:,}.")
 
 
-def find_layout(rows: list[list[str]], header: int | None, name: str, *, spaced: bool) -> Layout:
-    """`header` is the header's index if the user gave it, or -1 for none. `spaced` rows have no empty cells."""
+def find_layout(
+    rows: list[list[str]], header: int | None, name: str, *, spaced: bool, remembered: tuple[str, ...] | None
+) -> Layout:
+    """`header` is the header's index if the user gave it, or -1 for none. `spaced` rows have no empty cells.
+
+    `remembered` is the header that the user pointed to in training, or empty if they said that there was none.
+    """
     check_width(max(map(len, rows), default=0), name)
+    if header is None and (known := set(remembered or ()) - {""}):
+        header = next((at for at, row in enumerate(rows) if len(known.intersection(row)) * 2 > len(known)), None)
     head = _Head(rows, spaced, below=-1 if header is None else header)
     if not head.body:
         raise GafcnnError(f"{name} has no rows of data.")
     if header is None:
-        header = head.find_header(name)
+        header = head.find_header(name, expects_none=remembered == ())
     if header < 0:
         first = next((index for index in head.filled if head.has_values(index)), 0)
-        return Layout([str(position + 1) for position in range(head.width)], first, head.fewest_cells)
+        return Layout([str(at + 1) for at in range(head.width)], first, head.fewest_cells, head.column_kinds)
     names = head.names_in(header)
     if head.has_row_names(names):
         names = ["", *names]
@@ -53,7 +61,9 @@ def find_layout(rows: list[list[str]], header: int | None, name: str, *, spaced:
     start = next((index for index in head.filled if index > header and not head.is_units(index)), None)
     if start is None:
         raise GafcnnError(f"{name} has no rows of data.")
-    return Layout(names + [""] * (head.width - len(names)), start, head.fewest_cells)
+    while start - 1 > header and not any(rows[start - 1]):  # the first rows of data may be empty
+        start -= 1
+    return Layout(names + [""] * (head.width - len(names)), start, head.fewest_cells, head.column_kinds)
 
 
 class _Head:
@@ -141,7 +151,7 @@ class _Head:
             return self.column_kinds[1:2] == ["time"] or not (names and TIME_NAME.fullmatch(names[0]))
         return is_label
 
-    def find_header(self, name: str) -> int:
+    def find_header(self, name: str, expects_none: bool) -> int:
         full = [index for index in self.filled if self._is_full(index)]
         first_data = next((index for index in full if self._is_data(index)), None)
         if first_data is None:
@@ -149,7 +159,7 @@ class _Head:
         candidates = [index for index in full if index < first_data and self._could_be_header(index)]
         if candidates:
             return max(candidates, key=lambda index: (self._name_score(index), index))
-        if self._could_be_numbered_header(first_data):
+        if not expects_none and self._could_be_numbered_header(first_data):
             raise GafcnnError(
                 f"{name}: line {first_data + 1} could be column names or data. "
                 f"Set dataset.header_line={first_data + 1} for names, or dataset.header_line=0 for data."

@@ -69,6 +69,8 @@ def _read_frame(frame: "pd.DataFrame", settings: ReadSettings) -> Table:
 def _frame_cells(values: Any) -> Cells:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb":
         return to_arrow(values.to_numpy())
+    if isinstance(values.dtype, np.dtype) and not values.dtype.isnative:
+        values = values.to_numpy().astype(values.dtype.newbyteorder("="))
     if values.dtype.name.startswith("period"):
         return pa.array(values.array.to_timestamp())
     try:
@@ -80,4 +82,7 @@ def _frame_cells(values: Any) -> Cells:
 def _typed_table(name: str, names: list[str], cells: list[Cells], settings: ReadSettings) -> Table:
     if settings.footer_rows:
         cells = [column[: -settings.footer_rows] for column in cells]
-    return Table(name, names, cells, na_values=settings.na_values, decimal=settings.decimal)
+    usual_decimal = settings.remembered.decimal
+    return Table(
+        name, names, cells, na_values=settings.na_values, decimal=settings.decimal, usual_decimal=usual_decimal
+    )

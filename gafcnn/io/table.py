@@ -1,16 +1,19 @@
 """A table whose columns are typed only when asked for, so that junk in an unused one does no harm."""
 
+import copy
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gafcnn.config import Dialect
 from gafcnn.errors import GafcnnError, suggest
 from gafcnn.files import to_arrow
 from gafcnn.io.cells import (
@@ -41,6 +44,11 @@ class Table:
     row is in its file, `decimal` is the mark that the user set, and `usual_decimal` the one that the file shows.
     """
 
+    # What the reader of a text file saw.
+    dialect = Dialect()
+    missing_spellings: frozenset[str] | None = None  # among the numbers of the first rows
+    find_empty_rows: Callable[[], np.ndarray] | None = None  # for each row of empty cells, the row that follows it
+
     def __init__(
         self,
         name: str,
@@ -57,8 +65,8 @@ class Table:
         self._length = len(cells[0]) if cells else 0
         if not self._length:
             raise GafcnnError(f"{name} has no rows of data.")
-        self._markers = {marker.strip() for marker in na_values}
-        self._marker_values = [value for marker in self._markers if (value := _as_float(marker)) is not None]
+        self.na_values = {marker.strip() for marker in na_values}
+        self._marker_values = [value for marker in self.na_values if (value := _as_float(marker)) is not None]
         self._decimal, self._usual_decimal = decimal, usual_decimal
         self._locate, self._may_end_in_totals = locate, may_end_in_totals
         self.columns: list[str] = []
@@ -66,6 +74,7 @@ class Table:
         self._spellings: dict[str, list[str]] = {}
         self._is_text: dict[str, bool] = {}
         self._parsed: dict[str, np.ndarray] = {}
+        self._names: dict[str, frozenset[str]] = {}
         cleaned = [_clean(name) for name in names]
         uses = Counter(cleaned)
         for position, (given, column) in enumerate(zip(cleaned, cells, strict=True), start=1):
@@ -120,6 +129,28 @@ class Table:
         shown = repr(cell[:40]) if cell else "an empty cell"
         return GafcnnError(f"{self.name}, {self._locate(int(row))}, column '{self.find(column)}': {shown} {problem}")
 
+    def with_empty_rows(self, group: str | None) -> Self:
+        """The table with the file's rows of empty cells put back: without a time column, each is a step."""
+        following = self.find_empty_rows() if self.find_empty_rows else np.zeros(0, int)
+        if group is not None and len(following):  # one between two groups only sets them apart
+            codes = self.categories(group)[0]
+            following = following[(following == 0) | (codes[following] == codes[following - 1])]
+        if not len(following):
+            return self
+        rows = np.insert(np.arange(len(self)), following, following)
+        is_empty = np.insert(np.zeros(len(self), bool), following, True)
+        table = copy.copy(self)
+        table._cells = {name: cells.take(to_arrow(rows)) for name, cells in self._cells.items()}
+        table._cells |= {name: null_where(is_empty, cells) for name, cells in table._cells.items() if name != group}
+        table._length, table._parsed, table.find_empty_rows = len(rows), {}, None
+        table._locate = lambda row: self._locate(int(rows[row]))
+        return table
+
+    def keep_as_names(self, column: str, words: Iterable[str]) -> None:
+        """From now on, these words are categories of the column, though elsewhere they mean missing."""
+        self._names[self.find(column)] = frozenset(words)
+        self._is_text[self.find(column)] = True
+
     def is_text(self, column: str) -> bool:
         """Whether the column holds words or dates, rather than mostly numbers."""
         if (column := self.find(column)) not in self._is_text:
@@ -160,7 +191,8 @@ class Table:
     def categories(self, column: str) -> tuple[np.ndarray, list[str]]:
         """A code for each row (-1 where missing) and the labels, sorted with numbers by their value."""
         codes, distinct = encode(self.text(column))
-        spelt = [self._label(cell) for cell in distinct.to_pylist()]
+        names = self._names.get(self.find(column), ())
+        spelt = [cell if cell in names else self._label(cell) for cell in distinct.to_pylist()]
         labels = sorted({label for label in spelt if label is not None}, key=_numbers_first)
         code_of: dict[str | None, int] = {label: code for code, label in enumerate(labels)}
         return np.array([*(code_of.get(label, -1) for label in spelt), -1], np.int32)[codes], labels
@@ -183,7 +215,7 @@ class Table:
         return bool(steps.min() > 0 and np.mean(steps == 1) > 0.9)
 
     def _label(self, cell: str) -> str | None:
-        if cell in MISSING or cell in self._markers or _as_float(cell) in self._marker_values:
+        if cell in MISSING or cell in self.na_values or _as_float(cell) in self._marker_values:
             return None
         return canonical_label(cell.replace(",", ".") if self._is_comma_fraction(cell) else cell)
 
@@ -191,7 +223,7 @@ class Table:
         return (self._decimal or self._usual_decimal) == "comma" and bool(re.fullmatch(r"-?\d+,\d+", cell))
 
     def _is_missing_number(self, lowered: Cells) -> np.ndarray:
-        markers = MISSING_NUMBER | {marker.lower() for marker in self._markers}
+        markers = MISSING_NUMBER | {marker.lower() for marker in self.na_values}
         return is_among(lowered, markers) | to_numpy(lowered.is_null(), bool)
 
     def _parse_numbers(self, column: str) -> np.ndarray:

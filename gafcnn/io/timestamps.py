@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import ANY_NUMBER, CLOCK, STAMP, TIME_NAME, YEAR_MONTH, matches, spread_sample, to_numpy
 from gafcnn.io.dates import COMPACT, DAY, HOUR, MINUTE, SECOND, Stamps, civil_days, parse_clock, parse_stamps, require
+from gafcnn.io.offsets import is_fixed_offset, wall_clock, zone_with
 from gafcnn.io.table import Table
 
 TICKS_PER_UNIT = 10**6  # for a time column of plain numbers, such as cycles or seconds from the start
@@ -36,6 +37,21 @@ class Times:
     is_clock: bool = True  # False for plain numbers, which count TICKS_PER_UNIT to the unit
     hour_column: str | None = None
     columns: tuple[str, ...] = ()
+    zone: str | None = None  # None too if the file's offsets fit no single zone
+
+    @property
+    def has_offsets(self) -> bool:
+        return self.wall is not self.instants
+
+    def in_zone(self, zone: str | None) -> "Times":
+        """With the wall clock of a model's `zone`. Times that name no zone are taken to be in it already."""
+        if zone is None or zone == self.zone or not self.has_offsets:
+            return self
+        wall = wall_clock(self.instants, zone)
+        if is_fixed_offset(zone):  # all that a file of one season shows of a zone with summer time
+            is_other_season = (np.abs(wall - self.wall) == HOUR) & (self.wall != self.instants)
+            wall = np.where(is_other_season, self.wall, wall)
+        return replace(self, wall=wall)
 
 
 def part_named(column: str) -> str | None:
@@ -99,16 +115,18 @@ def parse_time(table: Table, columns: Sequence[str], dayfirst: bool | None, dayf
         raise GafcnnError(f"'{dates[0]}' already holds the time of day. Name it alone in dataset.time.")
     if clocks:
         clock = parse_clock(table, clocks[0])
-        wall, offset = wall + (clock.wall if dates or parts else _count_midnights(clock.wall)), offset + clock.offset
+        wall = wall + (clock.wall if dates or parts else _count_midnights(clock.wall))
+        offset = offset if clock.offset is None else clock.offset
     for part, (length, largest) in _CLOCK_PARTS.items():
         if part in parts:
             values = table.numbers(parts[part])
             require(table, parts[part], (values >= 0) & (values < largest + 1), f"is not a valid {part}.")
             values = _as_hours(values) if part == "hour" else values
             wall = wall + np.rint(values * length).astype(np.int64)
-    instants = wall - offset if np.any(offset) else wall
+    instants = wall if offset is None else wall - offset
+    zone = stamps.zone or (None if offset is None else zone_with(offset, instants))
     dayfirst = dayfirst if stamps.dayfirst is None else stamps.dayfirst
-    return Times(instants, wall, dayfirst, hour_column=parts.get("hour"), columns=tuple(columns))
+    return Times(instants, wall, dayfirst, hour_column=parts.get("hour"), columns=tuple(columns), zone=zone)
 
 
 def _sample(table: Table, column: str, named: bool = False) -> pa.Array | None:
@@ -172,7 +190,7 @@ def _parse_dates(table: Table, column: str, sample: pa.Array, dayfirst: bool | N
         except pa.ArrowInvalid as error:
             raise GafcnnError(f"{table.name}: column '{column}' has dates outside the years 1678 to 2261.") from error
         wall = to_numpy(pc.local_timestamp(cells), np.int64)
-        return Stamps(wall, wall - to_numpy(cells, np.int64))
+        return Stamps(wall, wall - to_numpy(cells, np.int64), zone=cells.type.tz) if cells.type.tz else Stamps(wall)
     # Ten digits fit both 2024030118 and Unix time, but the latter only from 2030.
     unit = None if _is_mostly(sample, COMPACT) else _numeric_unit(column, sample)
     if unit is None:

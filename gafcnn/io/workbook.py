@@ -32,7 +32,7 @@ def read_workbook(path: Path, settings: ReadSettings) -> Table:
     try:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        sheet = _choose_sheet(workbook, settings.sheet, path)
+        sheet = _choose_sheet(workbook, settings, path)
         rows = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
         raise GafcnnError(f"Cannot read {path} as a workbook: {error}.") from error
@@ -61,9 +61,11 @@ def _check_size(path: Path) -> None:
                     raise GafcnnError(f"A sheet of {path} reaches {reach}; the limit is {MAX_SHEET_CELLS:,} cells.")
 
 
-def _choose_sheet(workbook: Any, wanted: str | None, path: Path) -> Any:
+def _choose_sheet(workbook: Any, settings: ReadSettings, path: Path) -> Any:
     """The named sheet, or else the one that dwarfs the notes and summaries beside it."""
-    names = workbook.sheet_names
+    names, wanted = workbook.sheet_names, settings.sheet
+    if wanted is None and (remembered := settings.remembered.sheet):
+        wanted = next((name for name in names if name.strip().casefold() == remembered.strip().casefold()), None)
     if wanted is not None:
         for name in names:
             if name.strip().casefold() == wanted.strip().casefold():

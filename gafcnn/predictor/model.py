@@ -156,10 +156,11 @@ class Predictor:
         return recording
 
     def source_for(self, given: NewFile) -> SourceSettings:
-        """The training file's layout is forgotten, since the next export may differ. Its missing markers are kept."""
+        """The next export may differ, so the training file's layout settles only what it leaves open."""
         trained = self.spec.source
         layout = ReadSettings().model_dump() | given.model_dump(exclude_none=True)
-        return trained.model_copy(update=layout | {"na_values": (*trained.na_values, *given.na_values)})
+        settings = trained.model_copy(update=layout | {"na_values": (*trained.na_values, *given.na_values)})
+        return settings.remembering(self.spec.axis.remembered)
 
     def prepare(self, recording: Recording, rows: Rows, carried: Carried | None = None) -> Prepared:
         prepared = self.spec.features.apply(recording, rows, carried)
