@@ -34,6 +34,7 @@ Widths = Annotated[
 ]
 Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
 Device = Literal["auto", "cpu", "cuda"]
+ClockUnit = Literal["hours", "minutes", "seconds", "hhmm", "hhmmss"]  # of a time of day that is written as a number
 
 
 class Frozen(BaseModel):
@@ -51,6 +52,10 @@ class Dialect(Frozen):
     footer_rows: NonNegativeInt | None = None
     sheet: str | None = None
     dayfirst: bool | None = None
+    encoding: str | None = None
+    time_format: str | None = None
+    yearfirst: bool = False
+    clock_unit: ClockUnit | None = None
 
 
 class ReadSettings(Frozen):
@@ -64,6 +69,8 @@ class ReadSettings(Frozen):
     sheet: str | None = None
     dayfirst: bool | None = None
     na_is_class: bool | None = None
+    encoding: str | None = None
+    time_format: str | None = None
     _remembered: Dialect = PrivateAttr(default_factory=Dialect)
 
     @property

@@ -24,6 +24,8 @@ def test_ts_with_channels_and_text_labels(tmp_path):
     assert (archive.labels, archive.bounds.tolist()) == (["Walk", "Run"], [0, 2, 3])
     assert_array_equal(archive.values, [[1, 3], [2, np.nan], [5, 6]])
     assert read(tmp_path, "b.ts", "@classLabel false\n@data\n1,2:3,4\n").labels is None
+    unlabelled = read(tmp_path, "c.ts", "@classLabel true None\n@data\n1,2:3,4:\n")
+    assert (unlabelled.labels, unlabelled.values.tolist()) == (None, [[1, 3], [2, 4]])
 
 
 @pytest.mark.parametrize(

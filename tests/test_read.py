@@ -65,6 +65,21 @@ FORMS = {
     "sep line": "sep=;\n" + EUROPEAN,
     "units": f"{HEADER}\nUTC,mg/m³,°C\n{BODY}",
     "comment": CLEAN.replace("10\n", "10\n# restarted\n"),
+    "repeated header": CLEAN.replace("10\n", f"10\n{HEADER}\n"),
+    "files joined with their marks": "\ufeff" + CLEAN.replace("10\n", f"10\n\ufeff{HEADER}\n"),
+    "restart": f"Started 9:14\n{HEADER}\nUTC,V,°C\n" + BODY.replace("20\n", f"20\nStarted 11:02\n{HEADER}\nUTC,V,°C\n"),
+    "closing word": CLEAN + "End,,\n",
+    "closing notes": CLEAN + "\n*** 3 records ***\nChecked by,J. Doe\n\x1a",
+    "closing semicolons": CLEAN.replace("\n", ";\n"),
+    "closing semicolons below the header": f"{HEADER}\n" + BODY.replace("\n", ";;\r\n"),
+    "units in cells": CLEAN.replace("5,", "5 mg/m³,").replace("0\n", "0°C\n"),
+    "units and decimal commas": EUROPEAN.replace("5;", "5 kW;").replace("0\n", "0 %\n"),
+    "accounting": CLEAN.replace("1.5", "$1.50").replace("-2.25", "($2.25)").replace("1234.5", '"$1,234.50"'),
+    "brackets": CLEAN.replace("-2.25", "(2.25)"),
+    "closing minus": EUROPEAN.replace("-2,25", "2,25-"),
+    "last name left off the rows": f"Samples,3,3,\nUnit,V,V,\n{HEADER},Comment\n{BODY}",
+    "header with another separator": HEADER.replace(",", "; ") + "\n" + BODY.replace(",", "\t"),
+    "header with commas over spaces": HEADER.replace(",", ", ") + "\n" + BODY.replace(" ", "T").replace(",", " "),
     "row names": f"{HEADER}\n" + "".join(f'"{row}",{line}\n' for row, line in enumerate(BODY.splitlines())),
     "index": FRAME.to_csv(),
     "saved index": FRAME.to_csv(index_label="Unnamed: 0"),
@@ -171,7 +186,7 @@ def test_surprises_beyond_the_head(read, monkeypatch, encoding):
         ("n;x\n1;1,234\n2;2,500\n", "line 2.*dataset.decimal", {"decimal": "comma"}, [1.234, 2.5]),
         ("n;x\n1;1,234\n2;2,500\n", "two ways", {"decimal": "point"}, [1234, 2500]),
         ("n,x\n1,2\n2,3\nTotal,5\n", "line 4.*dataset.footer_rows", {"footer_rows": 1}, [2, 3]),
-        ("n,x\n1,2\n2,3\n\nEnd of report\n", "line 5.*dataset.footer_rows", {"footer_rows": 1}, [2, 3]),
+        ("n,x\n" + "1,2\n" * 30 + "\nRows,30,ok\n", "line 33.*dataset.footer_rows", {"footer_rows": 1}, [2] * 30),
         ("n,x\n" + "1,2\n" * 9 + ",18\n", "sum of the rows.*dataset.footer_rows", {"footer_rows": 1}, [2] * 9),
     ],
 )
@@ -200,7 +215,7 @@ def test_numbers_for_names_need_header_line(read):
         ("a,x\n1,2\n1,2,3\n" + "1,2\n" * 20, "line 3: 3 cells"),
         ('x,a\n1,b\n2,c\n3,"open\n4,d\n5,e\n', "line 4: a quote"),
         ("time,x\n2024-01-01,1,5\n2024-01-02,2,5\n", "2 names but the rows have 3"),
-        ("a,x\n1,1.5 kg\n2,2.25 kg\n", "line 2, column 'x'"),
+        ("a,x\n1,1.5 kg\n2,2250 g\n", "line 2, column 'x'"),
         ("a,x\nA,oops\nB,2\nC,3\n", "line 2, column 'x'"),
         ("a;x\n1;1,5\n2;2.5\n3;3,5\n", "line 3.*decimal comma"),
         ("a,x,x\n1,2,3\n", r"x \(2\), x \(3\)"),
@@ -273,3 +288,45 @@ def test_columns_of_any_byte_order_and_size(dtype):
     table = read_table(frame)
     assert_array_equal(table.numbers("x"), [1, 300])
     assert table.original("t")[1].as_py() == datetime.datetime(2024, 1, 2)
+
+
+def test_words_among_numbers(read):
+    cells = ["1.5", "No Data", "I/O Timeout", "Bad Input", "####", "2.5"]
+    assert_array_equal(read("n,x\n" + "".join(f"1,{it}\n" for it in cells)).numbers("x"), [1.5, *[NAN] * 4, 2.5])
+    rows = [f"{n}.5,{n}.25\n" for n in range(20)] + ["Zero check,Span\n", "<0.5,<9\n"] + ["Purge,1.5\n"] * 60
+    table = read("x,y\n" + "".join(rows))
+    assert not table.is_text("x")
+    with pytest.raises(GafcnnError, match=r"""line 22.*'dataset.na_values=\["Zero check","<0.5",Purge,Span\]'"""):
+        table.numbers("x")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "0", "E12", "0", "4"], ["200 OK", "404 Gone"], ["1", "1", "1", "CAL"], ["error", "fault"], ["1A", "2A"]],
+)
+def test_status_codes_are_categories(read, cells):
+    assert read("n,x\n" + "".join(f"1.5,{it}\n" for it in cells * 5)).is_text("x")
+
+
+@pytest.mark.parametrize(("encoding", "name"), [("cp932", "気温"), ("gb18030", "温度"), ("cp1251", "Поток")])
+def test_other_encodings_are_named(read, encoding, name):
+    content = f"n,{name}\n1,2\n".encode(encoding)
+    with pytest.raises(GafcnnError, match=r"dataset\.encoding"):
+        read(content).numbers(name)
+    assert read(content, encoding=encoding).numbers(name) == 2
+    for wrong in ("ascii", "nonsense", "hex"):
+        with pytest.raises(GafcnnError, match=r"dataset\.encoding"):
+            read(content, encoding=wrong)
+
+
+def test_a_header_that_does_not_line_up_is_named(read):
+    with pytest.raises(GafcnnError, match="Line 1 was skipped: its 2 names"):
+        read("a;x\n1.5 2.5 3.5\n2.5 3.5 4.5\n").numbers("x")
+
+
+def test_categoricals(read):
+    frame = pd.DataFrame({"band": pd.cut([1, 7, NAN], [0, 5, 10]), "level": pd.Categorical([2.5, None, 1])})
+    table = read_table(frame)
+    codes, labels = table.categories("band")
+    assert (codes.tolist(), labels) == ([0, 1, -1], ["(0, 5]", "(5, 10]"])
+    assert_array_equal(table.numbers("level"), [2.5, NAN, 1])

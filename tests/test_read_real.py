@@ -3,7 +3,6 @@ import pytest
 
 from gafcnn.config import ReadSettings
 from gafcnn.data.timeline import build_timeline, describe_step
-from gafcnn.errors import GafcnnError
 from gafcnn.io.read import read_table
 from gafcnn.io.timestamps import find_time_columns, parse_time
 
@@ -34,8 +33,5 @@ def test_real_files(real_data, file, rows, columns, time, step, merged):
         assert merged or timeline.is_identity
 
 
-def test_daily_dates_on_hourly_rows_ask_for_the_hour(real_data):
-    table = read_table(real_data("bike_sharing/hour.csv"))
-    with pytest.raises(GafcnnError, match=r"dataset\.time=\[dteday,hr\]"):
-        build_timeline(table, parse_time(table, find_time_columns(table), None), None)
-    assert build_timeline(table, parse_time(table, ["dteday", "hr"], None), None).merged == 0
+def test_daily_dates_on_hourly_rows_take_the_hour(real_data):
+    assert find_time_columns(read_table(real_data("bike_sharing/hour.csv"))) == ("dteday", "hr")

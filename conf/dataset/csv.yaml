@@ -25,3 +25,5 @@ footer_rows: null
 sheet: null
 dayfirst: null
 na_is_class: null
+encoding: null
+time_format: null

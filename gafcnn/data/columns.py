@@ -5,10 +5,12 @@ import numpy as np
 from gafcnn.config import DatasetSettings
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.errors import GafcnnError
+from gafcnn.io.time_kinds import kinds_of
 
 MAX_FEATURES = 1000
 MAX_CATEGORIES = 1000
 _MAX_DEFAULT_CATEGORIES = 50
+OFTEN_MISSING = 0.01  # of the rows
 
 
 def choose_features(recording: Recording, dataset: DatasetSettings, training: Rows) -> tuple[list[str], dict[str, str]]:
@@ -53,9 +55,21 @@ def category_counts(recording: Recording, column: str, rows: Rows) -> dict[str, 
     return {labels[code]: int(counts[code]) for code in np.argsort(-counts, kind="stable") if counts[code]}
 
 
+def is_often_blank(recording: Recording, counts: dict[str, int], rows: Rows) -> bool:
+    """Whether a column with these categories is blank so often that a blank is a state, such as "no holiday"."""
+    n_rows = len(recording.table) if rows.mask is None else rows.mask[recording.timeline.slot].sum()
+    return bool(sum(counts.values()) < (1 - OFTEN_MISSING) * n_rows)
+
+
 def _why_unusable(recording: Recording, column: str, training: Rows, is_named: bool) -> str | None:
+    if not recording.table.holds_values(column):
+        return "neither numbers nor text"
+    if not is_named and kinds_of(recording.table, [column]).get(column) in ("date", "clock"):
+        return "a date or a time"
     if recording.table.is_text(column):
         counts = category_counts(recording, column, training)
+        if not is_named and len(counts) == 1 and not is_often_blank(recording, counts, training):
+            return "constant"
         if len(counts) > (MAX_CATEGORIES if is_named else _MAX_DEFAULT_CATEGORIES):
             return f"text with {len(counts):,} different values"
         if not is_named and max(counts.values(), default=0) == 1:

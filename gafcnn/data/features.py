@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gafcnn.config import DatasetSettings, Frozen
-from gafcnn.data.columns import category_counts
+from gafcnn.data.columns import OFTEN_MISSING, category_counts, is_often_blank
 from gafcnn.data.fill import fill
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.scale import Projection, Scale, compress_wild
@@ -17,7 +17,6 @@ from gafcnn.io.dates import DAY
 MAX_SERIES_CELLS = 1_000_000_000
 _ENCODED_CATEGORIES = 32  # the commonest of each column; the others share the all-zero code
 _CALENDAR = ("hour of day", "hour of day", "weekday", "weekday", "weekday")
-_OFTEN_MISSING = 0.01
 
 
 class Flag(IntFlag):
@@ -67,13 +66,12 @@ class Features(Frozen):
             if recording.table.is_text(column):
                 counts = category_counts(recording, column, training)
                 categories[column] = tuple(counts)
-                n_rows = len(recording.table) if training.mask is None else training.mask[recording.timeline.slot].sum()
-                if sum(counts.values()) < (1 - _OFTEN_MISSING) * n_rows:
+                if is_often_blank(recording, counts, training):
                     often_blank.append(column)
                 continue
             values = training.of(recording.numbers(column))
             numeric[column] = Scale.fit(values, bursts)
-            if np.isnan(values).mean() > _OFTEN_MISSING:
+            if np.isnan(values).mean() > OFTEN_MISSING:
                 often_missing.append(column)
         features = cls(
             numeric=numeric,

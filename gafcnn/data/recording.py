@@ -12,10 +12,12 @@ import pyarrow as pa
 from gafcnn.config import DatasetSettings, Dialect, Frozen, SourceSettings
 from gafcnn.data.calendar import Calendar
 from gafcnn.data.timeline import Timeline, build_timeline
+from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
+from gafcnn.io.instants import read_times
 from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
-from gafcnn.io.timestamps import Times, find_time_columns, parse_time
+from gafcnn.io.timestamps import Times, find_time_columns, goes_back_and_forth
 
 
 class Axis(Frozen):
@@ -60,24 +62,28 @@ class Recording:
         """With `trained`, the time and group columns may be absent, and the step must be the model's."""
         if trained is not None:
             dataset = dataset.remembering(trained.remembered)
-        times, group = _read_times(table, dataset, trained), dataset.group
+        group = dataset.group
         group = None if group is None or (trained and not table.has(group)) else table.find(group)
         if group is not None:
             keep_na_as_group(table, group)
+        times = _read_times(table, dataset, trained)
         if times is None:
             table = table.with_empty_rows(group)
         step, calendar = (trained.step, trained.calendar) if trained else (None, None)
         if times and calendar:
             times = times.in_zone(calendar.zone)
         timeline = build_timeline(table, times, group, step=step, calendar=calendar, max_gap=dataset.max_gap)
-        given = dataset.model_dump(include=set(Dialect.model_fields), exclude_none=True)
+        if times and not times.is_clock and dataset.time is None and trained is None:
+            _refuse_disorder(table, times, group, timeline)
+        shown = dataset.model_dump(include=set(Dialect.model_fields), exclude_none=True)
+        shown |= {"yearfirst": times.yearfirst, "clock_unit": times.clock_unit} if times else {}
         axis = Axis(
             time=times.columns if times else (),
             group=group,
             step=timeline.step,
             dayfirst=times.dayfirst if times else None,
             calendar=timeline.calendar,
-            dialect=table.dialect.model_copy(update=given),
+            dialect=table.dialect.model_copy(update=shown),
             label_with_na=_label_with_na(table, dataset, trained),
         )
         pa.default_memory_pool().release_unused()  # what parsing needed can be as large as the table
@@ -139,8 +145,31 @@ def _read_times(table: Table, dataset: SourceSettings, trained: Axis | None) -> 
     if trained is not None:
         spellings = (named for named in (columns, trained.time or None) if named is not None)
         columns = next((named for named in spellings if all(map(table.has, named))), None)
-    columns = find_time_columns(table) if columns is None else columns
-    return parse_time(table, columns, dataset.dayfirst, dataset.remembered.dayfirst) if columns else None
+    if columns is None and trained is not None and not trained.time:
+        return _times_if_plain(table, dataset)
+    columns = find_time_columns(table, dataset) if columns is None else columns
+    return read_times(table, columns, dataset) if columns else None
+
+
+def _times_if_plain(table: Table, dataset: SourceSettings) -> Times | None:
+    """For a model that was trained without a time, so that a doubtful column is no reason to stop."""
+    try:
+        columns = find_time_columns(table, dataset)
+        times = read_times(table, columns, dataset) if columns else None
+    except GafcnnError:
+        return None
+    return None if times and not times.is_clock and goes_back_and_forth(table, times, None) else times
+
+
+def _refuse_disorder(table: Table, times: Times, group: str | None, timeline: Timeline) -> None:
+    """Numbers that are merely called "time" must run one way, or else fill a grid once they are sorted."""
+    misfits = 2 * timeline.merged + timeline.n_slots - len(table)
+    if misfits > 0.02 * len(table) and goes_back_and_forth(table, times, group):
+        column = times.columns[0]
+        raise GafcnnError(
+            f"In {table.name}, '{column}' goes back and forth. Set dataset.group if it starts again in each series, "
+            f"dataset.time_format if it holds dates, dataset.time={column} to sort by it, or else dataset.time=[]."
+        )
 
 
 def _label_with_na(table: Table, dataset: SourceSettings, trained: Axis | None) -> str | None:

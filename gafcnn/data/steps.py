@@ -7,7 +7,8 @@ from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import encode, to_numpy
 from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
 from gafcnn.io.table import Table
-from gafcnn.io.timestamps import TICKS_PER_UNIT, Times, part_named
+from gafcnn.io.time_parts import part_named
+from gafcnn.io.timestamps import TICKS_PER_UNIT, Times
 
 _SAMPLE = 100_000
 _COLUMNS_TRIED = 200
@@ -88,6 +89,8 @@ def refuse_mostly_repeated(
         advice = f"If the file holds several series, name the column that tells them apart: dataset.group={column}."
     else:
         advice = "Set dataset.group to the column that tells its series apart, or add an hour column to dataset.time."
+    if not times.is_clock:
+        advice += f" If '{times.columns[0]}' is not the time, set dataset.time=[]."
     raise GafcnnError(f"Most timestamps in {table.name} repeat. {advice}")
 
 

@@ -59,7 +59,7 @@ def read_archive(path: Path | str) -> Archive:
     path = Path(path).expanduser()
     with reading(path):
         check_file(path)
-        text = decode(read_bytes(decompress(path)), str(path))
+        text, _ = decode(read_bytes(decompress(path)), str(path))
     lines = [(number, line) for number, line in enumerate(re.split(r"\r\n?|\n", text), start=1) if line.strip()]
     is_ts = path.suffix.lower() == ".ts" or any(line.lower().startswith("@data") for _, line in lines)
     series: list[np.ndarray] = []
@@ -98,9 +98,10 @@ def _ts_lines(lines: list[tuple[int, str]], path: Path) -> Iterator[_Line]:
                 raise GafcnnError(f"{path}, line {number}: .ts files with '{line.strip()}' are not supported.")
             header[key] = words
             continue
-        fields = line.split(":")
         has_label, *classes = header.get("@classlabel") or ["false"]
-        label = fields.pop() if has_label == "true" else None
+        is_unlabelled = has_label != "true" or (classes in ([], ["none"]) and line.rstrip().endswith(":"))  # as in aeon
+        fields = line.rstrip().removesuffix(":" if is_unlabelled else "").split(":")
+        label = None if is_unlabelled else fields.pop()
         if (
             label is not None
             and classes

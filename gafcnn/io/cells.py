@@ -39,22 +39,30 @@ ANY_NUMBER = f"(?:{NUMBER['point']}|{NUMBER['comma']})"
 # "<0.5", "12 %" and "(3.2)" are not read, but they mark a column as one of numbers rather than categories.
 DECORATED_NUMBER = rf"[<>≤≥~$€£(]? ?{ANY_NUMBER}(?:[)%€*-]| ?°[CF]?| \S{{1,6}})?|-?[0-9]+[.,][0-9]+[a-zµ][^\s.]{{0,5}}"
 
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
+# How each month's name starts, in English and then in other languages.
+MONTHS = (
+    *("jan|jän|ene|gen|янв|一月", "feb|fév|fev|фев|二月", "mar|mär|mrz|mrt|maa|мар|三月", "apr|avr|abr|апр|四月"),
+    *("may|mai|mei|mag|maj|ма[йя]|五月", "jun|juin|giu|июн|六月", "jul|juil|lug|июл|七月", "aug|aoû|aou|ago|авг|八月"),
+    *("sep|set|сен|九月", "oct|okt|ott|out|окт|十月", "nov|ноя|十一月", "dec|dez|déc|dic|des|дек|十二月"),
+)
+ENGLISH_MONTH = rf"(?:{'|'.join(names[:3] for names in MONTHS)})[a-z]*\.?"
+_MONTH = rf"(?:{'|'.join(MONTHS)})[a-zà-ÿа-я]*\.?"
+YEAR = r"(?:1[89]|2[01])[0-9]{2}"
 CLOCK = (
     r"(?P<hour>[0-9]{1,2})[:.](?P<minute>[0-9]{2})(?:[:.](?P<second>[0-9]{2}(?:[.,][0-9]+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>[a-z]{1,4})? ?(?P<offset>[+-][0-9]{2}(?::?[0-9]{2})?)?"
 )
 DATE = (
-    rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<first>[0-9]{{4}}|[0-9]{{1,2}}|{_MONTH})(?P<mark>[-/. ]) ?"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    rf"(?P<first>[0-9]{{4}}|[0-9]{{1,2}}|{ENGLISH_MONTH})(?P<mark>[-/. ]) ?"
     rf"(?P<middle>[0-9]{{1,2}}|{_MONTH})[-/., ] ?(?P<last>[0-9]{{4}}|[0-9]{{1,2}})"
 )
 STAMP = rf"{DATE}(?:(?:[t_ ]|, ) *{CLOCK})?"
-YEAR_MONTH = rf"((?:1[89]|2[01])[0-9]{{2}})[-/](0[1-9]|1[0-2])|({_MONTH})[- ]([0-9]{{4}})"
+_YEAR_MONTH = rf"{YEAR}[-/](?:0[1-9]|1[0-2])|{ENGLISH_MONTH}[- ]{YEAR}"
 TIME_NAME = re.compile(r"(?i)(date|datum|time|zeit|date.?time|time.?stamp|ts|epoch|unix(.?time)?)([ _(\[].*)?")
 
 _NUMBER = re.compile(f"{DECORATED_NUMBER}|true|false", re.IGNORECASE)
-_TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, YEAR_MONTH)]
+_TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, _YEAR_MONTH)]
 
 
 def kind_of(cell: str) -> Kind:

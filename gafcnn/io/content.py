@@ -19,6 +19,7 @@ from gafcnn.errors import GafcnnError
 MAX_BYTES = 4 * 2**30
 MAX_EXPANSION = 200  # real tables shrink 3 to 30 times
 ALWAYS_UNPACKED_BYTES = 256 * 2**20
+ENCODING_ADVICE = "Set dataset.encoding to the file's, such as cp932, gb18030, cp1251 or cp1250."
 
 Content = Path | bytes
 
@@ -86,11 +87,22 @@ def _open_only_member(path: Path) -> Any:
             raise GafcnnError(f"Cannot unpack {path}: {error}.") from error
 
 
-def decode(content: bytes, name: str) -> str:
+def decode(content: bytes, name: str, remembered: str | None = None) -> tuple[str, str]:
+    """The text and its encoding: Unicode, or else the one that the training file was given, or else Windows-1252."""
     from charset_normalizer import from_bytes
 
     # Tables look nothing like prose, so the smallest sample is scored: the first encoding that decodes it all wins.
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], steps=1, chunk_size=1, threshold=10).best()
+    encodings = ["utf_8", "utf_16", remembered or "cp1252"]
+    match = from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=1, threshold=10).best()
     if match is None:
-        raise GafcnnError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252.")
-    return str(match).removeprefix(codecs.BOM_UTF8.decode())
+        raise GafcnnError(f"{name} is not text in UTF-8, UTF-16 or {remembered or 'Windows-1252'}. {ENCODING_ADVICE}")
+    return str(match).removeprefix(codecs.BOM_UTF8.decode()), match.encoding
+
+
+def as_utf8(source: Content, encoding: str, name: str) -> bytes:
+    try:
+        return read_bytes(source).decode(encoding).encode()
+    except LookupError as error:
+        raise GafcnnError(f"There is no encoding '{encoding}'. {ENCODING_ADVICE}") from error
+    except UnicodeError as error:
+        raise GafcnnError(f"{name} is not text in {encoding}. {ENCODING_ADVICE}") from error

@@ -1,36 +1,43 @@
 """Written dates and clock times to nanoseconds, a whole column at a time."""
 
+import logging
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.io.cells import CLOCK, MONTHS, STAMP, YEAR_MONTH, Cells, encode, is_among, matches, to_numpy
+from gafcnn.config import ReadSettings
+from gafcnn.files import to_arrow
+from gafcnn.io.cells import CLOCK, MONTHS, STAMP, Cells, encode, is_among, matches, to_numpy
+from gafcnn.io.day_order import FORMAT_ADVICE, Order, Require, WrittenDates, settle_order, unswapped
+from gafcnn.io.spellings import respell
 from gafcnn.io.table import Table
 
 SECOND = 10**9
 MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[t_ ]?([0-2]\d)([0-5]\d)?([0-5]\d)?(z)?)?"
+ELAPSED = r"(?:(?P<day>\d+) days?,? )?(?P<hour>\d+):(?P<minute>[0-5]\d):(?P<second>[0-5]\d(?:[.,]\d+)?)"
+CLOCK_PERIOD = r"(\d\d?)(?::(\d\d))?(?: [-–] |-|–)\d\d?(?::\d\d)?"
+UNKNOWN_FORM = f"is not a date in a known form. {FORMAT_ADVICE}, or keep the file's order with dataset.time=[]."
 _ZONE_HOURS = {
     **{"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2},
     **{"eest": 3, "jst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6},
-    **{"pst": -8, "pdt": -7},
+    **{"pst": -8, "pdt": -7, "akst": -9, "akdt": -8, "nzst": 12, "nzdt": 13},
 }
-_ORDER_ADVICE = "Set dataset.dayfirst=true for day/month, or dataset.dayfirst=false for month/day."
 
-Require = Callable[[np.ndarray, str], None]
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Stamps:
     wall: np.ndarray
     offset: np.ndarray | None = None  # how far the wall clock is ahead of UTC, where the file says
-    dayfirst: bool | None = None
+    order: Order | None = None
     zone: str | None = None  # its name, where the file has one
 
 
@@ -41,68 +48,76 @@ def require(table: Table, column: str, valid: np.ndarray, problem: str) -> None:
         raise table.error_at(row, column, problem + advice)
 
 
-def civil_days(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Days since 1970, and whether each date exists and fits in 64-bit nanoseconds."""
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    valid = (days.astype("datetime64[M]") == months) & (month >= 1) & (month <= 12) & (year > 1677) & (year < 2262)
-    return days.astype(np.int64), valid
-
-
-def parse_stamps(table: Table, column: str, dayfirst: bool | None, hint: bool | None) -> Stamps:
+def parse_stamps(table: Table, column: str, settings: ReadSettings) -> Stamps:
     """A column of dates, with or without clock times."""
     text = table.text(column)
     require(table, column, to_numpy(text.is_valid(), bool), "is not a date.")
-    with suppress(pa.ArrowInvalid):
-        return _parse_iso(text)
-    codes, distinct = encode(text)
-
-    def check(valid: np.ndarray, problem: str) -> None:
-        require(table, column, valid[codes], problem)
-
-    fields = _extract(_spell_out(pc.utf8_lower(distinct)), STAMP, check, "is not a date in a known form.")
-    days, dayfirst = _days(fields, dayfirst, hint, check)
-    clock, offset = _clock(fields, check)
-    return Stamps((days * DAY + clock)[codes], None if offset is None else offset[codes], dayfirst)
+    stamps = _parse_iso(text) or _parse_written(table, column, text, settings)
+    wall, offset = stamps.wall, stamps.offset
+    if offset is not None and np.ptp(offset[:100]) and not np.ptp((wall[:100] + offset[:100]) % DAY):
+        stamps = replace(stamps, offset=None)  # 10:00-11:00 is a period
+    if (wall[1:] < wall[:-1]).any() and (days := unswapped(wall // DAY)) is not None:
+        log.warning(f"Note: in {table.name}, column '{column}', swapped days and months were put back.")
+        stamps = replace(stamps, wall=days * DAY + wall % DAY)
+    return stamps
 
 
 def parse_clock(table: Table, column: str) -> Stamps:
-    """A column of times of day."""
+    """A column of times of day, or of hours, minutes and seconds from a start."""
     codes, distinct = encode(table.text(column))
     require(table, column, codes >= 0, "is not a time of day.")
 
     def check(valid: np.ndarray, problem: str) -> None:
         require(table, column, valid[codes], problem)
 
-    clock, offset = _clock(_extract(pc.utf8_lower(distinct), CLOCK, check, "is not a time of day."), check)
+    text = pc.utf8_lower(distinct)
+    if matches(text, ELAPSED).all():
+        fields = _fields(pc.extract_regex(text, ELAPSED))
+        hours = _convert(fields["day"], int) * 24 + _convert(fields["hour"], int)
+        return Stamps((hours * HOUR + _within_hour(fields))[codes])
+    # 10:00-05:00 has an offset, unless the ends differ or spaces set them apart.
+    ends = pc.unique(pc.replace_substring_regex(text, ".*-", ""))
+    if matches(text, CLOCK_PERIOD).all() and (len(ends) > 2 or matches(text, ".*[ –].*").all()):
+        text = pc.replace_substring_regex(pc.replace_substring_regex(text, CLOCK_PERIOD, r"\1:\2"), ":$", ":00")
+    found = pc.extract_regex(text, f"^{CLOCK}$")
+    check(to_numpy(found.is_valid(), bool), "is not a time of day.")
+    clock, offset = _clock(_fields(found), check)
     return Stamps(clock[codes], None if offset is None else offset[codes])
 
 
-def _parse_iso(text: Cells) -> Stamps:
+def _parse_iso(text: Cells) -> Stamps | None:
     def nanoseconds(cells: Cells, zone: str | None) -> np.ndarray:
         cells[:1].cast(pa.timestamp("ns", zone))  # failing on every row is slow
         return to_numpy(cells.cast(pa.timestamp("ns", zone)), np.int64)
 
     with suppress(pa.ArrowInvalid):
         return Stamps(nanoseconds(text, None))
-    instants = nanoseconds(text, "UTC")
-    wall = nanoseconds(pc.replace_substring_regex(text, r"(Z|[+-]\d\d(:?\d\d)?)$", "", max_replacements=1), None)
-    return Stamps(wall, wall - instants)
+    with suppress(pa.ArrowInvalid):
+        instants = nanoseconds(text, "UTC")
+        wall = nanoseconds(pc.replace_substring_regex(text, r"(Z|[+-]\d\d(:?\d\d)?)$", "", max_replacements=1), None)
+        return Stamps(wall, wall - instants)
+    return None
 
 
-def _spell_out(text: pa.Array) -> pa.Array:
-    """Rewrite 202403011800 and 2024-03 in full, as their first cell suggests."""
-    if matches(text[:1], COMPACT)[0]:
-        text = pc.replace_substring_regex(text, f"^{COMPACT}$", r"\1-\2-\3 00\4:00\5:00\6\7")
-        return pc.replace_substring_regex(text, r"([ :])0*(\d\d)", r"\1\2")
-    if matches(text[:1], YEAR_MONTH)[0]:
-        return pc.replace_substring_regex(text, f"^(?:{YEAR_MONTH})$", r"\1\4-\2\3-01")
-    return text
+def _parse_written(table: Table, column: str, text: Cells, settings: ReadSettings) -> Stamps:
+    codes, distinct = encode(text)
+
+    def check(valid: np.ndarray, problem: str) -> None:
+        if not valid.all():
+            require(table, column, valid[codes], problem)
+
+    distinct = pc.utf8_lower(distinct)
+    found = pc.extract_regex(distinct, f"^{STAMP}$") if matches(distinct[:1], STAMP)[0] else None
+    if found is None or found.null_count:
+        found = pc.extract_regex(respell(distinct), f"^{STAMP}$")
+    check(to_numpy(found.is_valid(), bool), UNKNOWN_FORM)
+    fields = _fields(found)
+    clock, offset = _clock(fields, check)
+    days, order = _days(fields, settings, check)
+    return Stamps((days * DAY + clock)[codes], None if offset is None else offset[codes], order)
 
 
-def _extract(text: pa.Array, pattern: str, check: Require, problem: str) -> dict[str, pa.Array]:
-    found = pc.extract_regex(text, f"^{pattern}$")
-    check(to_numpy(found.is_valid(), bool), problem)
+def _fields(found: pa.StructArray) -> dict[str, pa.Array]:
     return {field.name: found.field(field.name) for field in found.type}
 
 
@@ -111,47 +126,49 @@ def _convert(field: pa.Array, convert: Callable[[str], int]) -> np.ndarray:
     return np.array([convert(text) if text else 0 for text in distinct.to_pylist()], np.int64)[codes]
 
 
-def _days(
-    fields: dict[str, pa.Array], dayfirst: bool | None, hint: bool | None, check: Require
-) -> tuple[np.ndarray, bool | None]:
-    first, middle, last = (
-        _convert(fields[name], lambda text: int(text) if text.isdigit() else MONTHS.index(text[:3]) + 1)
-        for name in ("first", "middle", "last")
+def _number_or_month(text: str) -> int:
+    """A month's name gives its number, negated."""
+    if text.isdigit():
+        return int(text)
+    return -next(number for number, names in enumerate(MONTHS, start=1) if re.match(names, text))
+
+
+def _days(fields: dict[str, pa.Array], settings: ReadSettings, check: Require) -> tuple[np.ndarray, Order | None]:
+    first, middle, last = (_convert(fields[name], _number_or_month) for name in ("first", "middle", "last"))
+    codes, distinct = encode(to_arrow((first * 200 + middle) * 10_000 + last))
+    rows = np.empty(len(distinct), np.int64)
+    rows[codes] = np.arange(len(codes))
+    dates = WrittenDates(
+        first=np.abs(first[rows]),
+        middle=np.abs(middle[rows]),
+        last=last[rows],
+        named_month=np.where(first[rows] < 0, 1, np.where(middle[rows] < 0, 2, 0)),
+        has_dots=bool(is_among(fields["mark"], ["."])[first < 100].all()),
+        has_clock=len(first) >= 2 * len(rows),
     )
-    year_first = first > 99
-    month_named_first, month_named_second = matches(fields["first"], r"\D+"), matches(fields["middle"], r"\D+")
-    unsettled = ~(year_first | month_named_first | month_named_second)
-    short_year = ~year_first & (last < 100)
-    if short_year.any() and len(np.unique(last)) > max(len(np.unique(first)), len(np.unique(middle))):
-        check(~short_year, "may start with its year. Write years with four digits.")
-    if dayfirst is None and unsettled.any():
-        for_day, for_month = int((unsettled & (first > 12)).sum()), int((unsettled & (middle > 12)).sum())
-        if for_day or for_month:
-            dayfirst = for_day >= for_month
-        else:  # nobody writes month.day.year with dots
-            dayfirst = True if is_among(fields["mark"], ["."])[unsettled].all() else hint
-        if dayfirst is None:
-            check(~unsettled | (first == middle), f"can be read two ways, like every date here. {_ORDER_ADVICE}")
-    day_leads = month_named_second | (unsettled & bool(dayfirst))
-    year = np.where(year_first, first, last + short_year * np.where(last < 69, 2000, 1900))
-    month = np.where(year_first | day_leads, middle, first)
-    days, valid = civil_days(year, month, np.where(year_first, last, np.where(day_leads, first, middle)))
-    check(valid | unsettled, "is not a date.")
-    check(valid, f"is not a date with the {'day' if dayfirst else 'month'} first (dataset.dayfirst).")
-    return days, dayfirst
+    order = settle_order(dates, settings.dayfirst, settings.remembered, lambda valid, it: check(valid[codes], it))
+    days, valid = dates.read(order or "dmy")
+    check((valid | dates.is_open)[codes], "is not a date.")
+    leading = "month" if order == "mdy" else "day"
+    check(valid[codes], f"is not a date with the {leading} first (dataset.dayfirst, dataset.time_format).")
+    return days[codes], order if dates.is_open.any() or order == "ymd" else None
+
+
+def _within_hour(fields: dict[str, pa.Array]) -> np.ndarray:
+    seconds = _convert(fields["second"], lambda text: round(float(text.replace(",", ".")) * SECOND))
+    return _convert(fields["minute"], int) * MINUTE + seconds
 
 
 def _clock(fields: dict[str, pa.Array], check: Require) -> tuple[np.ndarray, np.ndarray | None]:
-    hour, minute = _convert(fields["hour"], int), _convert(fields["minute"], int)
-    seconds = _convert(fields["second"], lambda text: round(float(text.replace(",", ".")) * SECOND))
+    hour = _convert(fields["hour"], int)
     morning, afternoon = is_among(fields["half"], ["am"]), is_among(fields["half"], ["pm"])
-    clock = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour) * HOUR + minute * MINUTE + seconds
-    check((minute < 60) & (seconds < 61 * SECOND) & (clock < DAY + SECOND), "is not a valid time.")
-    has_name, has_offset = ~is_among(fields["zone"], [""]), ~is_among(fields["offset"], [""])
+    clock = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour) * HOUR + _within_hour(fields)
+    check(clock < DAY + SECOND, "is not a valid time.")
+    names, has_offset = pc.unique(fields["zone"]).to_pylist(), ~is_among(fields["offset"], [""])
+    if len(names) == 1 and names[0] not in _ZONE_HOURS and not has_offset.any():
+        return clock, None  # a suffix that every row shares needs no meaning
     check(has_offset | is_among(fields["zone"], ["", *_ZONE_HOURS]), "has an unknown time zone. Write it as +01:00.")
-    if not (has_name | has_offset).any():
-        return clock, None
-    check(has_name | has_offset, "has no time zone, though other rows have one.")
+    check(has_offset | ~is_among(fields["zone"], [""]), "has no time zone, though other rows have one.")
     named = _convert(fields["zone"], lambda name: _ZONE_HOURS.get(name, 0) * HOUR)
     return clock, np.where(has_offset, _convert(fields["offset"], _offset), named)
 

@@ -17,11 +17,11 @@ import pyarrow.csv
 from gafcnn.config import Dialect, ReadSettings
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
-from gafcnn.io.cells import MISSING, Cells, Decimal, matches, null_where, proven_decimal, to_numpy
-from gafcnn.io.content import Content, decode, read_bytes
+from gafcnn.io.cells import MISSING, Cells, Decimal, is_among, matches, null_where, proven_decimal, to_numpy
+from gafcnn.io.content import ENCODING_ADVICE, Content, as_utf8, decode, read_bytes
 from gafcnn.io.footers import footer_length, totals_label
 from gafcnn.io.layout import Layout, find_layout
-from gafcnn.io.separators import choose_separator, split_lines
+from gafcnn.io.separators import choose_separator, closing_mark, names_in_other_separator, split_lines, without_closing
 from gafcnn.io.table import FOOTER_ADVICE, Table
 
 HEAD_BYTES = 2**20
@@ -69,19 +69,28 @@ class _Body:
 
 
 def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str = "line") -> Table:
+    if settings.encoding:
+        source = as_utf8(source, settings.encoding, name)
     head = read_bytes(source, HEAD_BYTES)
     if len(head) == HEAD_BYTES:  # end on a whole line, and on a whole UTF-16 character
         end = max(head.rfind(b"\n"), head.rfind(b"\r"))
         head = head[: end - end % 2 if b"\0" in head else end]
-    lines = list(itertools.islice(_lines(head, name), (settings.header_line or 0) + HEAD_LINES))
+    text, encoding = decode(head, name, settings.remembered.encoding)
+    lines = list(itertools.islice(_lines(text), (settings.header_line or 0) + HEAD_LINES))
     if "".join(lines).count("\0") > 1:
         raise GafcnnError(f"{name} is not a table in a known format (CSV or similar text, xlsx, Parquet).")
+    closing = closing_mark(lines, settings)
+    lines = list(without_closing(lines, closing))
     separator = choose_separator(lines, settings)
     numbered = list(split_lines(lines, separator, name))
     rows = [[cell.strip() for cell in row] for _, row in numbered]
     header = None if settings.header_line is None else sum(line <= settings.header_line for line, _ in numbered) - 1
     layout = find_layout(rows, header, name, spaced=separator == " ", remembered=settings.remembered.header)
-    first_line = numbered[layout.start][0]
+    first_line, advice = numbered[layout.start][0], ""
+    if header is None:
+        layout, advice = names_in_other_separator(layout, lines[: first_line - 1], separator)
+    if encoding == "cp1252" and not "".join(layout.names).isascii():
+        advice += f" Are the names garbled? {ENCODING_ADVICE}"
 
     first_cells = list(itertools.zip_longest(*filter(any, rows[layout.start :]), fillvalue=""))[: len(layout.names)]
     decimals = [proven_decimal(column) for column in first_cells]
@@ -92,10 +101,12 @@ def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str
     fractions = {position for position, mark in enumerate(decimals) if mark == decimal and position}
 
     body, columns = _Body(source, separator, first_line - 1, len(layout.names)), None
-    if separator != " " and b"\0" not in head and not any(f'{separator} "' in line for line in lines):
+    if separator != " " and b"\0" not in head and not closing and not any(f'{separator} "' in line for line in lines):
         columns = body.parse(fractions, decimal)
-    if columns is None:
-        records = split_lines(_lines(read_bytes(source), name), separator, name)
+    if columns is None or _repeats_header(columns, layout):
+        text, _ = decode(read_bytes(source), name, settings.remembered.encoding)
+        records = split_lines(without_closing(_lines(text), closing), separator, name)
+        del text
         body = _regularise((record for record in records if record[0] >= first_line), layout, settings, name)
         columns = body.parse(fractions, decimal)
     if columns is None:
@@ -107,6 +118,7 @@ def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str
         raise GafcnnError(f"{body.problem} {FOOTER_ADVICE}")
     kept = filled[: max(len(filled) - footer, 0)]
     table = _build(columns, kept, layout.names, first_line, separator, name, unit, settings, usual_decimal)
+    table.advice_on_names = advice
     if kept[-1] >= len(kept):
         table.find_empty_rows = partial(body.empty_rows, fractions, decimal, len(kept))
     numbers = (cells for cells, kind in zip(first_cells, layout.kinds, strict=False) if kind == "number")
@@ -119,9 +131,9 @@ def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str
     return table
 
 
-def _lines(content: bytes, name: str) -> Iterator[str]:
+def _lines(text: str) -> Iterator[str]:
     # Not StringIO, which takes four bytes for each character.
-    return io.TextIOWrapper(io.BytesIO(decode(content, name).encode()), encoding="utf-8", newline="")
+    return io.TextIOWrapper(io.BytesIO(text.encode()), encoding="utf-8", newline="")
 
 
 def _remembered_decimal(trained: Dialect, separator: str) -> Decimal | None:
@@ -129,6 +141,15 @@ def _remembered_decimal(trained: Dialect, separator: str) -> Decimal | None:
     if separator != trained.separator and _DECIMAL_THAT_GOES_WITH.get(separator, trained.decimal) != trained.decimal:
         return None
     return trained.decimal
+
+
+def _repeats_header(columns: list[Cells], layout: Layout) -> bool:
+    """Whether the first name comes again among the rows, as after a logger's restart."""
+    name, cells = next(((name, cells) for name, cells in zip(layout.names, columns, strict=True) if name), ("", None))
+    if not layout.preamble or cells is None or cells.type != pa.string():
+        return False
+    padded = itertools.product(["", " ", "# ", "\ufeff", '\ufeff"'], [name], ["", " ", '"'])
+    return bool(is_among(cells, map("".join, padded)).any())
 
 
 def _regularise(rows: Iterable[tuple[int, list[str]]], layout: Layout, settings: ReadSettings, name: str) -> _Body:
@@ -142,7 +163,7 @@ def _regularise(rows: Iterable[tuple[int, list[str]]], layout: Layout, settings:
         if not any(map(str.strip, row)):
             writer.writerow([""] * width if len(row) > 1 else [])
             continue
-        if len(row) != width and row[0].startswith("#") and row[0] not in MISSING:
+        if (len(row) != width and row[0].startswith("#") and row[0] not in MISSING) or layout.is_preamble(row):
             writer.writerow([])
             continue
         if not problem and (len(row) < layout.fewest_cells or any(map(str.strip, row[width:]))):

@@ -7,6 +7,7 @@ import numpy as np
 
 from gafcnn.config import ReadSettings
 from gafcnn.io.cells import Cells, Kind, is_among, kind_of
+from gafcnn.io.numerals import MISSING_WORDS
 
 _TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min|max|count)\b.{0,12}")
 
@@ -20,9 +21,21 @@ def footer_length(
     for count, at in enumerate(filled[:0:-1]):
         row = [str(cells[at].as_py()).strip() if cells[at].is_valid else "" for cells in columns]
         is_expected = count < (settings.remembered.footer_rows or 0)
-        if not (is_expected and (count < ragged or _is_unlike_data(row, kinds))):
+        if not (
+            _is_note(row, kinds, count < ragged) or (is_expected and (count < ragged or _is_unlike_data(row, kinds)))
+        ):
             return count
     return max(len(filled) - 1, 0)
+
+
+def _is_note(row: list[str], kinds: Sequence[Kind], is_ragged: bool) -> bool:
+    """Words, such as "End", in a row that has no time and no number although the table does."""
+    values = [(kind, cell) for kind, cell in zip(kinds, row, strict=False) if kind in ("number", "time")]
+    if len(row) < 2 or not values or any(kind_of(cell) in ("number", "time") for cell in row):
+        return False
+    has_words = any(kind_of(cell) == "text" and not re.fullmatch(MISSING_WORDS, cell.lower()) for _, cell in values)
+    is_lone = not any(row[1:]) and kind_of(row[0]) == "text" and (is_ragged or row[0].lower().startswith("end"))
+    return "time" in kinds or is_lone or (has_words and sum(map(bool, row)) * 2 <= len(row))
 
 
 def _is_unlike_data(row: list[str], kinds: Sequence[Kind]) -> bool:

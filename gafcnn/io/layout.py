@@ -6,11 +6,13 @@ The rule: the data are the rows that hold numbers and dates, and the header is t
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import TIME_NAME, Kind, kind_of
 
 MAX_COLUMNS = 10_000
+_PADDING = ' \t"\ufeff'
 _YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(
     r"[\[(].*[\])]|[°%].*|\S{1,4}/\S{1,4}|[kmµμnhMG]?(?:m|s|g|l|V|A|W|Wh|Pa|Hz|bar)[23²³]?"
@@ -25,6 +27,22 @@ class Layout:
     start: int  # index of the first row of data
     fewest_cells: int  # a shorter row has lost a cell, and the others may have shifted
     kinds: list[Kind]  # what each column mostly holds
+    has_header: bool = False
+    preamble: frozenset[tuple[str, ...]] = frozenset()  # the outlines of the header and the rows around it
+
+    @cached_property
+    def _openings(self) -> set[str]:
+        return {outline[0][:1] for outline in self.preamble}
+
+    def is_preamble(self, row: list[str]) -> bool:
+        """Whether a row among the data repeats one from above them, as loggers do when they restart."""
+        return row[0].lstrip(_PADDING)[:1] in self._openings and _outline(row) in self.preamble
+
+
+def _outline(row: list[str]) -> tuple[str, ...]:
+    """A row's cells without their numbers, such as the date in a title, and without empty ones at the end."""
+    cells = [re.sub(r"\d+", "0", cell.strip(_PADDING)) for cell in row]
+    return tuple(cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=1)])
 
 
 def check_width(columns: int, name: str) -> None:
@@ -63,7 +81,9 @@ def find_layout(
         raise GafcnnError(f"{name} has no rows of data.")
     while start - 1 > header and not any(rows[start - 1]):  # the first rows of data may be empty
         start -= 1
-    return Layout(names + [""] * (head.width - len(names)), start, head.fewest_cells, head.column_kinds)
+    preamble = {_outline(rows[at]) for at in range(start) if "text" in head.kinds[at] and not head.has_values(at)}
+    names += [""] * (head.width - len(names))
+    return Layout(names, start, head.fewest_cells, head.column_kinds, True, frozenset(preamble))
 
 
 class _Head:
@@ -116,7 +136,8 @@ class _Head:
     def _is_data(self, index: int) -> bool:
         fitting, clashing = self._compare(index)
         has_values = bool(fitting) or "missing" in self.kinds[index]
-        return has_values and not clashing and len(self.rows[index]) >= self.fewest_cells
+        is_labelled = (self.kinds[index][:1], self.column_kinds[:1]) == (["text"], ["empty"])  # "Samples,240,240"
+        return has_values and not clashing and not is_labelled and len(self.rows[index]) >= self.fewest_cells
 
     def _is_spoilt_data(self, index: int) -> bool:
         """A row of data with junk in it, which must not pass for a header or a title."""
@@ -158,7 +179,7 @@ class _Head:
             return (full or self.filled)[0]
         candidates = [index for index in full if index < first_data and self._could_be_header(index)]
         if candidates:
-            return max(candidates, key=lambda index: (self._name_score(index), index))
+            return max(candidates, key=lambda index: (self._name_score(index, index == candidates[-1]), index))
         if not expects_none and self._could_be_numbered_header(first_data):
             raise GafcnnError(
                 f"{name}: line {first_data + 1} could be column names or data. "
@@ -171,13 +192,15 @@ class _Head:
         fits = len(names) == self.width if self.spaced else len(names) >= self.used - 1
         return (fits or self.has_row_names(names)) and not self._is_spoilt_data(index)
 
-    def _name_score(self, index: int) -> tuple[bool, float]:
+    def _name_score(self, index: int, is_last: bool) -> tuple[bool, float]:
         names = self.names_in(index)
         names = ["", *names] if self.has_row_names(names) else names
         scores = [1 if kind_of(cell) == "text" and not _UNIT.fullmatch(cell) else 0.6 for cell in set(names) if cell]
         scores.append(0.9 if names[:1] == [""] else 0)  # an index needs no name
-        # Export details, such as "Site,North,52.1", seldom have the table's own width.
-        return not any(names[self.width :]), sum(scores)
+        # Export details, such as "Site,North,52.1", seldom have the table's own width. A header may be wider, if
+        # the rows leave off a last column that is empty.
+        is_only_names = is_last and "number" not in self.kinds[index] and "time" not in self.kinds[index]
+        return is_only_names or not any(names[self.width :]), sum(scores)
 
     def _could_be_numbered_header(self, index: int) -> bool:
         """Rising whole numbers, such as 0, 1, 2 or years, that are unlike the columns below them."""

@@ -25,9 +25,15 @@ MAX_PARQUET_CELLS = 500_000_000
 
 def read_table(source: "Path | str | pd.DataFrame", settings: ReadSettings = ReadSettings()) -> Table:  # noqa: B008
     """Read a DataFrame, or a file in the format that its content shows, whatever its extension."""
-    if not isinstance(source, str | os.PathLike):
-        return _read_frame(source, settings)
-    path = Path(source).expanduser()
+    if isinstance(source, str | os.PathLike):
+        table = _read_file(Path(source).expanduser(), settings)
+    else:
+        table = _read_frame(source, settings)
+    table.settings = settings
+    return table
+
+
+def _read_file(path: Path, settings: ReadSettings) -> Table:
     with reading(path):
         check_file(path)
         if read_bytes(path, 5) == b"PAR1\x15" or path.suffix.lower() == ".parquet":
@@ -45,25 +51,27 @@ def _read_parquet(path: Path, settings: ReadSettings) -> Table:
         if (cells := file.metadata.num_rows * file.metadata.num_columns) > MAX_PARQUET_CELLS:
             raise GafcnnError(f"{path} has {cells:,} cells; the limit is {MAX_PARQUET_CELLS:,}.")
         content = file.read()
+    if b'"numpy_type": "period[' in (content.schema.metadata or {}).get(b"pandas", b""):  # stored as plain counts
+        return _read_frame(content.to_pandas(), settings, str(path))
     return _typed_table(str(path), content.column_names, content.columns, settings)
 
 
-def _read_frame(frame: "pd.DataFrame", settings: ReadSettings) -> Table:
+def _read_frame(frame: "pd.DataFrame", settings: ReadSettings, title: str = "The DataFrame") -> Table:
     import pandas as pd
 
     if not isinstance(frame, pd.DataFrame):
         raise GafcnnError(f"Expected a path or a pandas DataFrame, not {type(frame).__name__}.")
-    check_width(frame.shape[1], "The DataFrame")
+    check_width(frame.shape[1], title)
     columns: list[tuple[str, Any]] = []
     for level, name in enumerate(frame.index.names):
         index = frame.index.get_level_values(level)
-        if name is None and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        if name is None and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
             columns.append((f"__index_level_{level}__", index))
         elif name is not None and name not in frame.columns:
             columns.append((str(name), index))
     columns += [(" ".join(map(str, name)) if isinstance(name, tuple) else str(name), it) for name, it in frame.items()]
     cells = [_frame_cells(values) for _, values in columns]
-    return _typed_table("The DataFrame", [name for name, _ in columns], cells, settings)
+    return _typed_table(title, [name for name, _ in columns], cells, settings)
 
 
 def _frame_cells(values: Any) -> Cells:
@@ -71,6 +79,11 @@ def _frame_cells(values: Any) -> Cells:
         return to_arrow(values.to_numpy())
     if isinstance(values.dtype, np.dtype) and not values.dtype.isnative:
         values = values.to_numpy().astype(values.dtype.newbyteorder("="))
+    if values.dtype.name == "category":
+        codes = values.array.codes
+        return _frame_cells(values.array.categories).take(pa.array(codes, mask=codes < 0))
+    if values.dtype.name.startswith("interval"):  # as pd.cut makes them
+        return pa.array([str(value) for value in values], pa.string(), mask=values.array.isna())
     if values.dtype.name.startswith("period"):
         return pa.array(values.array.to_timestamp())
     try:

@@ -3,10 +3,13 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from gafcnn.config import ReadSettings
 from gafcnn.errors import GafcnnError
-from gafcnn.io.cells import ANY_NUMBER
+from gafcnn.io.cells import ANY_NUMBER, DECORATED_NUMBER, kind_of
+from gafcnn.io.layout import Layout
+from gafcnn.io.time_kinds import mentions_time
 
 _USUAL = "\t;|,"
 _NO_SEPARATOR = "\x1f"
@@ -17,6 +20,39 @@ def choose_separator(lines: list[str], settings: ReadSettings) -> str:
     if settings.separator:
         return _given_separator(settings.separator)
     return _find_separator(lines, settings.remembered.separator)
+
+
+def closing_mark(lines: list[str], settings: ReadSettings) -> str:
+    """ ";" if it ends the rows of a table that has another separator."""
+    body = [line.strip() for line in lines[len(lines) // 2 :] if line.strip()][:50]
+    closed = [line.rstrip(";") for line in body if line.endswith(";")]
+    if len(closed) * 2 <= len(body) or any(";" in line for line in closed) or settings.separator in (";", "semicolon"):
+        return ""
+    return ";"
+
+
+def without_closing(lines: Iterable[str], mark: str) -> Iterable[str]:
+    return (line.rstrip(f"{mark} \r\n") + "\n" for line in lines) if mark else lines
+
+
+def names_in_other_separator(layout: Layout, above: list[str], separator: str) -> tuple[Layout, str]:
+    """The layout with the names of a header that is separated unlike the rows, or else why a line is not that."""
+    number, line = next(
+        ((at, it.strip("# \r\n")) for at, it in reversed([*enumerate(above, 1)]) if it.strip()), (0, "")
+    )
+    mark = max(_USUAL.replace(separator, ""), key=line.count)
+    names = [name.strip(' "') for name in line.rstrip(mark).split(mark)]
+    is_misread = separator == " " and sum(name.endswith(mark) for name in layout.names) * 2 >= len(layout.names)
+    if (layout.has_header and not is_misread) or len(names) < 2 or any(kind_of(name) != "text" for name in names):
+        return layout, ""
+    kinds = layout.kinds
+    if "time" in kinds:  # which shows whether the names line up
+        fits = [mentions_time(name) for name in names] == [kind == "time" for kind in kinds[: len(names)]]
+    else:
+        fits = len(names) == len(kinds) and not any(" " in re.sub(r" *[(\[].*", "", name) for name in names)
+    if not fits:
+        return layout, f" Line {number} was skipped: its {len(names)} names do not line up with {len(kinds)} columns."
+    return replace(layout, names=names + [""] * (len(kinds) - len(names)), has_header=True), ""
 
 
 def _given_separator(given: str) -> str:
@@ -51,7 +87,7 @@ def _find_separator(lines: list[str], remembered: str | None) -> str:
 
 def _commas_are_decimal(lines: list[str], separator: str | None) -> bool:
     cells = (cell.strip() for line in lines for cell in line.split(separator))
-    return all(re.fullmatch(ANY_NUMBER, cell) for cell in cells if "," in cell)
+    return all(re.fullmatch(DECORATED_NUMBER if separator else ANY_NUMBER, cell) for cell in cells if "," in cell)
 
 
 def split_lines(lines: Iterable[str], separator: str, name: str) -> Iterator[tuple[int, list[str]]]:

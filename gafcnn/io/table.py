@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Self
 
@@ -13,25 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gafcnn.config import Dialect
+from gafcnn.config import Dialect, ReadSettings
 from gafcnn.errors import GafcnnError, suggest
 from gafcnn.files import to_arrow
-from gafcnn.io.cells import (
-    DECORATED_NUMBER,
-    GROUPING,
-    MISSING,
-    MISSING_NUMBER,
-    NUMBER,
-    Cells,
-    Decimal,
-    encode,
-    is_among,
-    kind_of,
-    matches,
-    null_where,
-    spread_sample,
-    to_numpy,
-)
+from gafcnn.io.cells import MISSING, Cells, Decimal, encode, is_among, kind_of, matches, null_where, to_numpy
+from gafcnn.io.numerals import Numerals, advise_on
+from gafcnn.io.spellings import is_date
 
 FOOTER_ADVICE = "Set dataset.footer_rows to the number of rows to leave out at the end (0 keeps them all)."
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
@@ -44,8 +31,10 @@ class Table:
     row is in its file, `decimal` is the mark that the user set, and `usual_decimal` the one that the file shows.
     """
 
+    settings = ReadSettings()  # that it was read with
     # What the reader of a text file saw.
     dialect = Dialect()
+    advice_on_names = ""  # for when a column is not found
     missing_spellings: frozenset[str] | None = None  # among the numbers of the first rows
     find_empty_rows: Callable[[], np.ndarray] | None = None  # for each row of empty cells, the row that follows it
 
@@ -68,7 +57,9 @@ class Table:
         self.na_values = {marker.strip() for marker in na_values}
         self._marker_values = [value for marker in self.na_values if (value := _as_float(marker)) is not None]
         self._decimal, self._usual_decimal = decimal, usual_decimal
+        self._numerals = Numerals(frozenset(self.na_values), decimal, usual_decimal)
         self._locate, self._may_end_in_totals = locate, may_end_in_totals
+        self.durations: set[str] = set()  # columns that were typed so, and are now seconds
         self.columns: list[str] = []
         self._cells: dict[str, Cells] = {}
         self._spellings: dict[str, list[str]] = {}
@@ -78,18 +69,20 @@ class Table:
         cleaned = [_clean(name) for name in names]
         uses = Counter(cleaned)
         for position, (given, column) in enumerate(zip(cleaned, cells, strict=True), start=1):
-            column = _plain_type(column)
+            is_duration, column = pa.types.is_duration(column.type), _plain_type(column)
             listed = column.null_count < len(column)
             if _UNNAMED.fullmatch(given):
                 if not listed:
                     continue
                 is_index = position == 1 or given.startswith("__")
-                is_time = is_index and kind_of(str(column.drop_null()[:1].cast(pa.string())[0]).strip()) == "time"
+                is_time = is_index and (is_duration or _starts_with_time(column))
                 listed = is_time or not is_index
                 given = "time" if is_time and "time" not in map(_fold, cleaned) else str(position)
                 uses[given] += 1
             unique = given if uses[given] == 1 else f"{given} ({position})"
             self._cells[unique] = column
+            if is_duration:
+                self.durations.add(unique)
             self._spellings.setdefault(_fold(given), []).append(unique)
             if listed:
                 self.columns.append(unique)
@@ -106,7 +99,9 @@ class Table:
             return cleaned
         found = self._spellings.get(_fold(name), [])
         if not found:
-            raise GafcnnError(f"{self.name} has no column '{name}'. {suggest(name, self.columns)}")
+            raise GafcnnError(
+                f"{self.name} has no column '{name}'. {suggest(name, self.columns)}{self.advice_on_names}"
+            )
         if len(found) > 1:
             raise GafcnnError(f"'{name}' fits several columns of {self.name}. Name one of: {', '.join(found)}.")
         return found[0]
@@ -139,11 +134,20 @@ class Table:
             return self
         rows = np.insert(np.arange(len(self)), following, following)
         is_empty = np.insert(np.zeros(len(self), bool), following, True)
-        table = copy.copy(self)
-        table._cells = {name: cells.take(to_arrow(rows)) for name, cells in self._cells.items()}
-        table._cells |= {name: null_where(is_empty, cells) for name, cells in table._cells.items() if name != group}
-        table._length, table._parsed, table.find_empty_rows = len(rows), {}, None
+        taken = {name: cells.take(to_arrow(rows)) for name, cells in self._cells.items()}
+        table = self._with_cells(
+            {name: it if name == group else null_where(is_empty, it) for name, it in taken.items()}
+        )
         table._locate = lambda row: self._locate(int(rows[row]))
+        return table
+
+    def head(self, count: int) -> Self:
+        return self if count >= len(self) else self._with_cells({name: it[:count] for name, it in self._cells.items()})
+
+    def _with_cells(self, cells: dict[str, Cells]) -> Self:
+        table = copy.copy(self)
+        table._cells, table._length = cells, len(next(iter(cells.values())))
+        table._parsed, table._is_text, table.find_empty_rows = {}, dict(self._is_text), None
         return table
 
     def keep_as_names(self, column: str, words: Iterable[str]) -> None:
@@ -159,18 +163,15 @@ class Table:
 
     def _holds_text(self, column: str) -> bool:
         cells = self.original(column)
-        if _is_numeric(cells):
+        return not _is_numeric(cells) and (cells.type != pa.string() or self._numerals.are_words(cells))
+
+    def holds_values(self, column: str) -> bool:
+        """False for lists, records and raw bytes."""
+        try:
+            self.original(column)[:100].cast(pa.string())
+        except pa.ArrowException:
             return False
-        if cells.type != pa.string():
-            return True
-        sample = pc.utf8_lower(pc.utf8_trim_whitespace(spread_sample(cells.drop_null(), 5000)))
-        present = ~self._is_missing_number(sample)
-        if not present.any() and len(cells) > len(sample):  # a sparse column: look at all of it
-            sample = pc.utf8_lower(self.text(column).drop_null())
-            present = ~self._is_missing_number(sample)
-        if not present.any():
-            return bool(is_among(sample, ["none"]).any())
-        return bool(matches(sample, f"{DECORATED_NUMBER}|true|false")[present].mean() < 0.5)
+        return True
 
     def numbers(self, column: str) -> np.ndarray:
         """The column as a fresh float64 array, NaN where missing."""
@@ -222,43 +223,25 @@ class Table:
     def _is_comma_fraction(self, cell: str) -> bool:
         return (self._decimal or self._usual_decimal) == "comma" and bool(re.fullmatch(r"-?\d+,\d+", cell))
 
-    def _is_missing_number(self, lowered: Cells) -> np.ndarray:
-        markers = MISSING_NUMBER | {marker.lower() for marker in self.na_values}
-        return is_among(lowered, markers) | to_numpy(lowered.is_null(), bool)
-
     def _parse_numbers(self, column: str) -> np.ndarray:
         cells = self.original(column)
         if cells.type == pa.string() and (self._decimal or self._usual_decimal) != "comma":
             with suppress(pa.ArrowInvalid):  # the usual case, several times faster than what follows
                 return to_numpy(null_where(is_among(cells, MISSING), cells), np.float64, np.nan)
-        text = pc.utf8_lower(self.text(column))
-        values = np.full(len(self), np.nan)
-        true, false = is_among(text, ["true"]), is_among(text, ["false"])
-        values[true], values[false] = 1, 0
-        rows = np.flatnonzero(~(self._is_missing_number(text) | true | false))
-        text = text.take(to_arrow(rows))
-        fits = {mark: matches(text, pattern) for mark, pattern in NUMBER.items()}
-        decimal = self._decimal or self._choose_decimal(column, rows, text, fits)
-        if not fits[decimal].all():
-            first = int(np.argmin(fits[decimal]))
-            if fits["point"][first] or fits["comma"][first]:
-                raise self.error_at(rows[first], column, f"is not a number with a decimal {decimal} (dataset.decimal).")
-            raise self.error_at(
-                rows[first], column, "is not a number. If it means missing, add it to dataset.na_values."
-            )
-        text = pc.replace_substring_regex(text, f"[{',' if decimal == 'point' else '.'}{GROUPING}+]", "")
-        values[rows] = to_numpy(pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-"), np.float64)
-        return values
+        return self._numerals.parse(
+            self.text(column),
+            lambda row, problem: self.error_at(row, column, problem),
+            lambda: advise_on(self._unknown_words(column)),
+        )
 
-    def _choose_decimal(self, column: str, rows: np.ndarray, text: Cells, fits: dict[Decimal, np.ndarray]) -> Decimal:
-        if lead := int(fits["point"].sum()) - int(fits["comma"].sum()):
-            return "point" if lead > 0 else "comma"
-        if self._usual_decimal:
-            return self._usual_decimal
-        if (fits["point"] == fits["comma"]).all() and (unclear := fits["point"] & matches(text, ".*,.*")).any():
-            advice = "Set dataset.decimal=comma if it is a fraction, or dataset.decimal=point if it is thousands."
-            raise self.error_at(rows[np.argmax(unclear)], column, f"can be read two ways. {advice}")
-        return "point"
+    def _unknown_words(self, failed: str) -> Iterator[str]:
+        """What is no number in this column, and the words among other columns' numbers, to be mended at one go."""
+        others = (it for it in self.columns if self._cells[it].type == pa.string() and not self.is_text(it))
+        for column in dict.fromkeys([failed, *others]):
+            distinct = pc.unique(self.text(column))
+            is_unknown = self._numerals.unknown_words(pc.utf8_lower(distinct))
+            is_unknown &= (column == failed) | ~matches(distinct, r".*\d.*")
+            yield from distinct.filter(to_arrow(is_unknown))[:1000].to_pylist()
 
 
 def canonical_label(text: str) -> str:
@@ -267,6 +250,11 @@ def canonical_label(text: str) -> str:
         value = float(text)
         return str(int(value)) if value.is_integer() else repr(value)
     return text.lower() if text.lower() in ("true", "false") else unicodedata.normalize("NFC", text)
+
+
+def _starts_with_time(cells: Cells) -> bool:
+    first = str(cells.drop_null()[0].as_py()).strip()
+    return kind_of(first) == "time" or (kind_of(first) == "text" and is_date(first))
 
 
 def _clean(name: str) -> str:

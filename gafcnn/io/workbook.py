@@ -41,7 +41,10 @@ def read_workbook(path: Path, settings: ReadSettings) -> Table:
     csv.writer(text).writerows([_spell(cell, point) for cell in row] for row in rows)
     name = f"{path} (sheet '{sheet.name}')" if len(workbook.sheet_names) > 1 else str(path)
     return read_delimited(
-        text.getvalue().encode("utf-8-sig"), name, settings.model_copy(update={"separator": ","}), "row"
+        text.getvalue().encode("utf-8-sig"),
+        name,
+        settings.model_copy(update={"separator": ",", "encoding": None}),
+        "row",
     )
 
 

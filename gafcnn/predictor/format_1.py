@@ -7,6 +7,7 @@ import numpy as np
 from gafcnn.predictor.storage import Arrays, Details
 
 _SOURCE_KEYS = "na_values separator decimal header_line footer_rows sheet dayfirst source time group max_gap"
+_DIALECT_KEYS = "separator decimal footer_rows sheet"
 _RENAMED = {
     r"inputs\.": "reader.inputs.",
     r"standardise\.": "reader.of_series.",
@@ -41,7 +42,7 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
         weights = {name: [0.5] * len(old["classes"]) for name in ("network", "ridge")}
     spec = {
         "source": {key: dataset[key] for key in _SOURCE_KEYS.split()},
-        "axis": old["axis"],
+        "axis": old["axis"] | {"dialect": {key: dataset[key] for key in _DIALECT_KEYS.split()}},
         "features": old["features"],
         "targets": targets,
         "architecture": {
