@@ -2,7 +2,7 @@
 
 import argparse
 import gc
-import io
+import logging
 import os
 import re
 import signal
@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from gafcnn.arguments import text_value
-from gafcnn.errors import GafcnnError, suggest
+from gafcnn.errors import OUT_OF_MEMORY, GafcnnError, is_out_of_memory, suggest
+from gafcnn.workflows.console import console, say
 
 HELP = """\
 gafcnn: predict and classify time series with Gramian Angular Fields.
@@ -36,8 +37,8 @@ encode    Turn a file into field arrays and pictures, without training.
 compare   Rank runs by their validation score.
             gafcnn compare SWEEP_OR_RUN...
 
-RUN is a run's folder, its model.safetensors, or latest. Results go to a new folder under
-outputs/, or to hydra.run.dir=FOLDER.
+RUN is a run's folder, its model.safetensors, or latest: the last training started from
+here, or its best job. Results go to a new folder under outputs/, or to hydra.run.dir=FOLDER.
 
 groups    dataset=demo|csv|air_quality|air_quality_sensors|ucr
           transform=gasf|gadf|rgb|mtf|recurrence|gaf_mtf
@@ -60,40 +61,52 @@ class _Parser(argparse.ArgumentParser):
 def run() -> NoReturn:
     """The console script."""
     gc.set_threshold(200_000)  # collecting every few hundred objects doubles the time that importing torch takes
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a column name's letters
+    logging.raiseExceptions = False  # Hydra's own log prints a traceback for each line sent to a closed pipe
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     status = main(sys.argv[1:])
+    for stream in (sys.stdout, sys.stderr):
+        say("", stream)
     if "gafcnn.workflows.sweep" in sys.modules:  # launchers stop their workers at exit
         sys.exit(status)
-    sys.stdout.flush()
-    sys.stderr.flush()
     os._exit(status)  # every file is already closed, and tearing torch down takes a third of a second
 
 
 def main(arguments: Sequence[str]) -> int:
+    try:
+        with console():
+            _dispatch(arguments)
+    except KeyboardInterrupt as interrupt:
+        _complain("\nStopped.", interrupt)
+        return 130
+    except Exception as error:
+        if not (is_out_of_memory(error) or isinstance(error, GafcnnError | OSError)):
+            raise
+        _complain(f"error: {OUT_OF_MEMORY if is_out_of_memory(error) else error}", error)
+        return 1
+    return 0
+
+
+def _complain(message: str, error: BaseException) -> None:
+    say(" ".join([message, *getattr(error, "__notes__", [])]) + "\n", sys.stderr)
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
     if not arguments or arguments[0] == "help" or {"-h", "--help"} & set(arguments):
-        print(HELP, end="")
-        return 0
-    if arguments[0] == "--version":
+        _answer(HELP)
+    elif arguments[0] == "--version":
         from importlib.metadata import version
 
-        print(f"gafcnn {version('gafcnn')}")
-        return 0
-    try:
-        if arguments[0] not in COMMANDS:
-            raise GafcnnError(f"There is no command '{arguments[0]}'. {suggest(arguments[0], COMMANDS)}")
-        from gafcnn.workflows.folders import console
+        _answer(f"gafcnn {version('gafcnn')}\n")
+    elif arguments[0] in COMMANDS:
+        COMMANDS[arguments[0]](list(arguments[1:]))
+    else:
+        raise GafcnnError(f"There is no command '{arguments[0]}'. {suggest(arguments[0], COMMANDS)}")
 
-        with console():
-            COMMANDS[arguments[0]](list(arguments[1:]))
-    except GafcnnError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt as interrupt:
-        print("\nStopped.", *getattr(interrupt, "__notes__", []), file=sys.stderr)
-        return 130
-    return 0
+
+def _answer(text: str) -> None:
+    """For a command whose whole result is what it prints."""
+    if not say(text, sys.stdout):
+        raise GafcnnError("The output is closed or full.")
 
 
 def _train(arguments: list[str]) -> None:
@@ -121,7 +134,7 @@ def _train(arguments: list[str]) -> None:
 
     settings = compose(overrides, options.config_dir)
     if options.cfg:
-        print(settings_as_yaml(settings), end="")
+        _answer(settings_as_yaml(settings))
         return
     from gafcnn.workflows.train import start
 

@@ -3,6 +3,9 @@
 import csv
 import io
 import os
+import shutil
+import stat
+import sys
 import uuid
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gafcnn.errors import GafcnnError
+from gafcnn.errors import WriteError
 
 _ROWS_AT_ONCE = 2**16
 _FORMULA_START = r"^(\s*[=+\-@]|[\t\r])"
@@ -24,24 +27,38 @@ _SIGNED_NUMBER = r"^ *[+-][.,]?\d[\d.,:' ]*([eE][+-]?\d+)?$"
 
 @contextmanager
 def atomic_write(path: Path | str) -> Iterator[Path]:
-    """Yield a temporary path to write to, which replaces `path` only once it is complete and on disk."""
-    path = Path(path)
+    """Yield a temporary path to write to, which replaces `path` only once it is complete and on disk.
+
+    A link is followed, and a file that is replaced keeps its permissions.
+    """
+    target = Path(os.path.realpath(path))
     # The suffix is kept because NumPy and matplotlib choose the format by it.
-    temporary = path.parent / f".{uuid.uuid4().hex[:12]}.partial{path.suffix}"
+    temporary = target.parent / f".{uuid.uuid4().hex[:12]}.partial{Path(path).suffix}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch()
-        usual_mode = temporary.stat().st_mode
+        if target.is_file():
+            _copy_permissions(target, temporary)
+        mode = temporary.stat().st_mode
+        temporary.chmod(mode | stat.S_IRUSR | stat.S_IWUSR)
         yield temporary
-        temporary.chmod(usual_mode)  # some writers swap in a private file of their own
         with temporary.open("r+b") as written:
             os.fsync(written.fileno())
-        temporary.replace(path)
+        temporary.chmod(mode)  # some writers swap in a private file of their own
+        temporary.replace(target)
     except OSError as error:
-        raise GafcnnError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.") from error
+        raise WriteError(f"Cannot write {path}: {os.strerror(error.errno) if error.errno else error}.") from error
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if sys.platform != "win32":
+        for owner in ((-1, old.stat().st_gid), (old.stat().st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(new, *owner)
+    shutil.copystat(old, new)  # unlike copymode, with Linux's access lists; writing then renews the time
 
 
 def write_csv(path: Path | str, columns: Mapping[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """What an interrupted run continues from, saved in its folder after every epoch."""
 
 import hashlib
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from gafcnn.files import write_csv
 from gafcnn.predictor.format_1 import migrate_network
 from gafcnn.predictor.storage import Arrays, Details, load_arrays, save_arrays
 
+log = logging.getLogger(__name__)
 STATE_FILE, HISTORY_FILE = "resume.safetensors", "history.csv"
 
 
@@ -35,6 +37,13 @@ class Identity(NamedTuple):
     data: str  # a digest
 
 
+class State(NamedTuple):
+    arrays: Arrays
+    history: list[Epoch]
+    is_same: bool  # in its data and settings
+    is_format_1: bool
+
+
 @dataclass(frozen=True)
 class Checkpointer:
     folder: Path
@@ -45,16 +54,31 @@ class Checkpointer:
         save_arrays(self.folder / STATE_FILE, {name: it.numpy(force=True) for name, it in tensors.items()}, details)
 
     def restore(self, identity: Identity, tensors: dict[str, Tensor]) -> list[Epoch]:
-        """Loads the saved state into `tensors`, and returns its epochs: none if nothing was saved."""
-        if not (self.folder / STATE_FILE).exists():
+        """Loads the saved state into `tensors`, and returns its epochs: none if there is nothing to continue from."""
+        if (state := self.load(identity)) is None:
             return []
+        shared = tensors.keys() & state.arrays.keys()
+        if not state.is_same or any(tensors[name].shape != state.arrays[name].shape for name in shared):
+            if not state.is_format_1:
+                raise self.changed()
+            log.warning(
+                "Note: this run was stopped by an earlier gafcnn, and its saved state does not fit the data as it is "
+                "read now. It is trained again from its settings."
+            )
+            return []
+        for name in shared:
+            tensors[name].copy_(torch.tensor(state.arrays[name]))
+        return state.history
+
+    def load(self, identity: Identity) -> State | None:
+        if not (self.folder / STATE_FILE).exists():
+            return None
         saved, details = load_arrays(self.folder / STATE_FILE, {1: lambda *old: self._from_format_1(identity, *old)})
-        if details["data"] != identity.data or validated(Settings, details["settings"]) != identity.settings:
-            raise GafcnnError(f"The data or settings of {self.folder} have changed since it began. Start a new run.")
-        for name, tensor in tensors.items():
-            if name in saved:
-                tensor.copy_(torch.tensor(saved[name]))
-        return [Epoch(*epoch) for epoch in details["history"]]
+        is_same = details["data"] == identity.data and validated(Settings, details["settings"]) == identity.settings
+        return State(saved, [Epoch(*epoch) for epoch in details["history"]], is_same, "identity" in details)
+
+    def changed(self) -> GafcnnError:
+        return GafcnnError(f"The data or settings of {self.folder} have changed since it began. Start a new run.")
 
     def _from_format_1(self, identity: Identity, arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
         """The weights carry over, and the optimiser's moments start afresh. One hash stood for data and settings."""
@@ -66,7 +90,7 @@ class Checkpointer:
         for copy in ("network.", "averaged.", "best."):
             weights = {name.removeprefix(copy): it for name, it in arrays.items() if name.startswith(copy)}
             migrated |= {copy + name: it for name, it in migrate_network(weights, config["model"]).items()}
-        return migrated, {"settings": config, "data": is_same and identity.data, "history": details["history"]}
+        return migrated, details | {"settings": config, "data": is_same and identity.data}
 
 
 def read_history(folder: Path) -> list[Epoch]:

@@ -1,5 +1,6 @@
 """Turning a file into fields, without training."""
 
+import itertools
 import logging
 import math
 import shutil
@@ -23,11 +24,14 @@ from gafcnn.io.source import Source, is_archive_file, open_source
 from gafcnn.models.build import check_memory
 from gafcnn.models.windows import cut_spans
 from gafcnn.results.pictures import save_picture
-from gafcnn.workflows.folders import PathLike, console, output_folder, refuse_overwriting
+from gafcnn.workflows.console import console
+from gafcnn.workflows.folders import PathLike, output_folder
+from gafcnn.workflows.replacing import is_fields, is_picture, refuse_overwriting, refuse_replacing, refuse_replacing_in
 
 log = logging.getLogger(__name__)
 _BATCH_BYTES = 32 * 2**20
 _FEATURES_PICTURED = 8
+_FIELDS_FILE, _PICTURE_FILE = "fields.npz", "pictures/sample{}_feature{}.png"
 
 
 def encode(
@@ -59,6 +63,11 @@ def write_fields(
         raise GafcnnError("encode takes the file's own columns: dataset.pca and dataset.calendar are for train.")
     if output is not None and Path(output).suffix.lower() != ".npz":
         raise GafcnnError(f"Fields are written as NumPy arrays, so output={output} should end in .npz.")
+    if output is not None:
+        refuse_replacing(Path(output).expanduser(), is_fields)
+    pictured = itertools.product(range(1, pictures + 1), range(1, _FEATURES_PICTURED + 1))
+    in_folder = [(_PICTURE_FILE.format(*it), is_picture) for it in pictured]
+    refuse_replacing_in(folder, in_folder if output else [(_FIELDS_FILE, is_fields), *in_folder])
     recording, is_archive = Recording.open(open_source(data, dataset), dataset), dataset.source == "archive"
     if is_archive and not recording.table.has("label"):
         dataset = dataset.model_copy(update={"label": None})
@@ -98,12 +107,12 @@ def write_fields(
         codes, labels = labels_of(spans, recording, rows, dataset.label)
         extras["labels"] = np.array([*labels, ""])[codes]
     with output_folder("encode", folder) as place:
-        path = Path(output).expanduser() if output else place / "fields.npz"
+        path = Path(output).expanduser() if output else place / _FIELDS_FILE
         refuse_overwriting(path, data)
         shown = _write_npz(path, shape, batches(), extras, pictures)
         for sample, images in enumerate(shown, start=1):
             for feature, image in enumerate(images, start=1):
-                save_picture(place / "pictures" / f"sample{sample}_feature{feature}.png", image, encoding.channels)
+                save_picture(place / _PICTURE_FILE.format(sample, feature), image, encoding.channels)
     log.info(f"Encoded {', '.join(names)} as {shape} (samples, features, channels, rows, columns).")
     log.info(f"Saved to {path}" + (f", with pictures in {place / 'pictures'}" if shown else ""))
     return path

@@ -8,19 +8,13 @@ from gafcnn.errors import GafcnnError
 from gafcnn.io.source import Source
 from gafcnn.predictor.model import Predictor
 from gafcnn.results.score import score
-from gafcnn.training.fit import digest
 from gafcnn.training.state import read_history
-from gafcnn.workflows.folders import (
-    MODEL_FILE,
-    PathLike,
-    console,
-    find_in_run,
-    output_folder,
-    refuse_if_holds_run,
-    refuse_overwriting,
-)
-from gafcnn.workflows.outputs import PREDICTIONS_FILE, Run, write_results
+from gafcnn.workflows.console import console
+from gafcnn.workflows.folders import MODEL_FILE, PREDICTIONS_FILE, PathLike, output_folder
+from gafcnn.workflows.latest import find_in_run
+from gafcnn.workflows.outputs import Run, evaluation_files, write_results
 from gafcnn.workflows.predict import load
+from gafcnn.workflows.replacing import refuse_if_holds_run, refuse_overwriting, refuse_replacing_in
 from gafcnn.workflows.training_data import TrainingData
 
 log = logging.getLogger(__name__)
@@ -40,7 +34,8 @@ def evaluate(
 ) -> Run:
     """Scores as `gafcnn eval` does: the run's test rows, or every row of `data`. Other keywords say how to read it."""
     asked, checkpoint = request(dataset, coverage), find_in_run(run, MODEL_FILE)
-    model = load(checkpoint, device)
+    with console(verbose):
+        model = load(checkpoint, device)
     changes = {"baselines": baselines, "report": report, "coverage": asked.coverage or model.spec.coverage}
     settings = validated(Settings, model.record.settings | changes)
     if data is None and not settings.dataset.test_size:
@@ -48,6 +43,7 @@ def evaluate(
     if data is None and dataset:
         raise GafcnnError(f"dataset.{next(iter(dataset))} says how to read input=FILE, and there is none.")
     refuse_if_holds_run(output)
+    refuse_replacing_in(output, evaluation_files(report))
     with console(verbose), output_folder("eval", output) as folder:
         refuse_overwriting(folder / PREDICTIONS_FILE, data)
         if data is None:
@@ -63,7 +59,7 @@ def evaluate(
             outcome = score(model, other, training=training, coverage=settings.coverage, explain=report)
             name = other.table.name
         summary = f"Model: {checkpoint}\nData:  {name}"
-        log.info(summary)
+        log.info(f"Data:  {name}")
         metrics = write_results(folder, settings, outcome, {}, read_history(checkpoint.parent), summary)
         log.info(f"\nSaved to {folder}")
     return Run(folder, model, metrics)
@@ -76,9 +72,10 @@ def _training_data(
         if dataset.source == "file" and dataset.path is None:
             raise GafcnnError("This run was trained on a DataFrame, which it does not keep.")
         opened = TrainingData.open(dataset)
-        recording = opened.recording
-        if digest(model.spec, recording, recording.rows(opened.split.training)) != model.record.training_digest:
-            raise GafcnnError(f"{recording.table.name} has changed since training, so its split is not the run's.")
+        if not opened.trained(model):
+            raise GafcnnError(
+                f"{opened.recording.table.name} has changed since training, so its split is not the run's."
+            )
     except GafcnnError as error:
         raise GafcnnError(f"{error}{advice}") from error
     return opened

@@ -11,10 +11,11 @@ from gafcnn.predictor.model import Predictor
 from gafcnn.results.outcomes import OURS, Outcome
 from gafcnn.results.tables import as_text
 from gafcnn.training.state import Epoch
-from gafcnn.workflows.folders import METRICS_FILE, write_json
+from gafcnn.workflows.folders import FIGURES, METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE, write_json
+from gafcnn.workflows.replacing import Recogniser, is_evaluation, is_picture, is_report, is_test_predictions
 
 log = logging.getLogger(__name__)
-PREDICTIONS_FILE = "predictions_test.csv"
+_FIGURE_NAMES = ("predictions", "scatter", "drift", "importance", "confusion", "fields", "learning")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Run:
         return f"<gafcnn run in {self.folder}>"
 
 
+def evaluation_files(with_report: bool) -> list[tuple[str, Recogniser]]:
+    """What `write_results` may write for eval, each with how to tell an earlier one."""
+    report = [(REPORT_FILE, is_report), *((f"{FIGURES}/{name}.png", is_picture) for name in _FIGURE_NAMES)]
+    return [(METRICS_FILE, is_evaluation), (PREDICTIONS_FILE, is_test_predictions), *(report if with_report else ())]
+
+
 def write_results(
     folder: Path,
     settings: Settings,
@@ -43,7 +50,8 @@ def write_results(
     """Returns `metrics` with the outcome's scores added."""
     is_test = outcome is not None and outcome.subset == "test"
     others = {name: it for name, it in outcome.comparison.items() if name != OURS} if outcome else {}
-    metrics = {"test": outcome.scores if outcome and is_test else None, **metrics, "baselines": others}
+    metrics = {"test": outcome.scores if outcome and is_test else None, **metrics}
+    metrics.setdefault("baselines", others)
     write_json(folder / METRICS_FILE, metrics)
     if outcome is None:
         log.info("\nNo labelled series could be held out, so there is no score.")

@@ -16,7 +16,9 @@ from gafcnn.predictor.checkpoint import load_checkpoint
 from gafcnn.predictor.model import Predictor
 from gafcnn.training.processes import choose_device
 from gafcnn.workflows import requests
-from gafcnn.workflows.folders import MODEL_FILE, PathLike, find_in_run, output_folder, refuse_overwriting
+from gafcnn.workflows.folders import MODEL_FILE, PathLike, output_folder
+from gafcnn.workflows.latest import find_in_run
+from gafcnn.workflows.replacing import is_predictions, refuse_overwriting, refuse_replacing
 
 log = logging.getLogger(__name__)
 _MEANINGS = {
@@ -30,18 +32,18 @@ _MEANINGS = {
 
 def load(run: PathLike, device: Device = "auto") -> Predictor:
     """The model of a run, given as its folder, its model.safetensors or "latest"."""
-    return load_checkpoint(find_in_run(run, MODEL_FILE), partial(TorchBackend.restore, device=choose_device(device)))
+    log.info(f"Model: {(checkpoint := find_in_run(run, MODEL_FILE))}")
+    return load_checkpoint(checkpoint, partial(TorchBackend.restore, device=choose_device(device)))
 
 
 def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
     model, source, output = load(asked.run, asked.device), asked.input, asked.output
-    if output is not None:
-        refuse_overwriting(output, source, model.record.settings["dataset"]["path"])
-        if Path(output).suffix.lower() not in (".csv", ".txt"):
-            raise GafcnnError(f"Predictions are written as CSV, so output={output} should end in .csv.")
+    if output is not None and Path(output).suffix.lower() not in (".csv", ".txt"):
+        raise GafcnnError(f"Predictions are written as CSV, so output={output} should end in .csv.")
     with output_folder("predict", folder) if output is None else nullcontext(Path()) as place:
         path = Path(output).expanduser() if output else place / "predictions.csv"
-        refuse_overwriting(path, source)
+        refuse_overwriting(path, source, model.record.settings["dataset"]["path"])
+        refuse_replacing(path, is_predictions)
         prediction = model.prediction(model.open(source, asked.dataset), asked.coverage)
         write_csv(path, prediction.columns)
     total, unit = len(prediction.flags), "rows" if model.spec.targets.per == "row" else "series"

@@ -8,24 +8,44 @@ from pathlib import Path
 
 from gafcnn import compose
 from gafcnn.config import Settings
-from gafcnn.errors import GafcnnError
-from gafcnn.workflows.compare import ERROR_FILE, write_comparison
-from gafcnn.workflows.folders import PathLike, console, output_folder, write_text
+from gafcnn.errors import OUT_OF_MEMORY, GafcnnError, is_out_of_memory
+from gafcnn.workflows.compare import COMPARISON_FILES, write_comparison
+from gafcnn.workflows.console import console
+from gafcnn.workflows.folders import ERROR_FILE, METRICS_FILE, SWEEPER_FILES, PathLike, output_folder, write_text
+from gafcnn.workflows.latest import becoming_latest
+from gafcnn.workflows.replacing import is_sweeper_file, refuse_replacing, refuse_replacing_in
 
 log = logging.getLogger(__name__)
 
 
 def sweep(overrides: Sequence[str], config_dir: Path | None, output: PathLike | None) -> None:
-    if output is not None and any(Path(output).expanduser().glob("*/*.safetensors")):
-        raise GafcnnError(f"{output} already holds runs. Choose another folder.")
-    with output_folder("sweep", output) as folder:
+    if output is not None:
+        _make_way(Path(output).expanduser())
+    with output_folder("sweep", output) as folder, becoming_latest(folder, is_sweep=True):
+        others = _errors_in(folder)
         compose.sweep(overrides, config_dir, folder, run_job)
-    failures = sorted(folder.glob(f"*/{ERROR_FILE}"))
-    if any(folder.glob("*/metrics.json")):
-        write_comparison((folder,), folder)
-    if failures:
-        reason = failures[0].read_text(encoding="utf-8").strip().splitlines()[-1]
-        raise GafcnnError(f"{len(failures)} of the jobs failed. The first, {failures[0].parent}: {reason}")
+        failures = sorted(path for path, _ in _errors_in(folder) - others)
+        if any(folder.glob(f"*/{METRICS_FILE}")):
+            write_comparison((folder,), folder)
+        if failures:
+            reason = failures[0].read_text(encoding="utf-8").strip().splitlines()[-1]
+            raise GafcnnError(f"{len(failures)} of the jobs failed. The first, {failures[0].parent}: {reason}")
+
+
+def _make_way(folder: Path) -> None:
+    """A folder can take a sweep again after one in which every job failed."""
+    if any(folder.glob("*/*.safetensors")):
+        raise GafcnnError(f"{folder} already holds runs. Choose another folder.")
+    refuse_replacing_in(folder, [*COMPARISON_FILES, *((name, is_sweeper_file) for name in SWEEPER_FILES)])
+    held_sweep = any((folder / name).exists() for name in SWEEPER_FILES)
+    for path in folder.glob(f"*/{ERROR_FILE}"):
+        if path.parent.name.isdigit():
+            refuse_replacing(path, lambda _: held_sweep)
+            path.unlink()
+
+
+def _errors_in(folder: Path) -> set[tuple[Path, int]]:
+    return {(path, path.stat().st_mtime_ns) for path in folder.glob(f"*/{ERROR_FILE}")}
 
 
 def run_job(settings: Callable[[], Settings], folder: Path, threads: int | None) -> float:
@@ -38,10 +58,11 @@ def run_job(settings: Callable[[], Settings], folder: Path, threads: int | None)
         torch.set_num_threads(threads)
     with console():
         try:
-            (folder / ERROR_FILE).unlink(missing_ok=True)
-            score = start(settings(), folder).metrics["validation"]["score"]
+            score = start(settings(), folder, is_job=True).metrics["validation"]["score"]
         except Exception as error:
-            log.error(f"Job {folder.name} failed: {error}")
-            write_text(folder / ERROR_FILE, f"{error}\n" if isinstance(error, GafcnnError) else traceback.format_exc())
+            reason = OUT_OF_MEMORY if is_out_of_memory(error) else str(error)
+            log.error(f"Job {folder.name} failed: {reason}")
+            is_explained = is_out_of_memory(error) or isinstance(error, GafcnnError)
+            write_text(folder / ERROR_FILE, f"{reason}\n" if is_explained else traceback.format_exc())
             return math.inf
     return math.inf if score is None else score

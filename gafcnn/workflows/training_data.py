@@ -10,6 +10,7 @@ from gafcnn.io.source import Source, open_source, separate_test_source
 from gafcnn.predictor.model import Predictor
 from gafcnn.results.outcomes import Outcome
 from gafcnn.results.score import score, score_held_out
+from gafcnn.training.fit import digest
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,12 @@ class TrainingData:
         recording = Recording.open(open_source(data, dataset), dataset)
         test_file = separate_test_source(data, dataset) if dataset.test_size else None
         return cls(recording, Split.of(recording, dataset, 0 if test_file else dataset.test_size), test_file)
+
+    def trained(self, model: Predictor) -> bool:
+        """Whether these training rows are the ones that `model` learnt from."""
+        return (
+            digest(model.spec, self.recording, self.recording.rows(self.split.training)) == model.record.training_digest
+        )
 
     def score(self, model: Predictor, settings: Settings) -> Outcome | None:
         """On the test rows, or failing those on the validation rows."""
