@@ -21,6 +21,7 @@ from gafcnn.io.numerals import Numerals, advise_on
 from gafcnn.io.spellings import is_date
 
 FOOTER_ADVICE = "Set dataset.footer_rows to the number of rows to leave out at the end (0 keeps them all)."
+_LARGEST, _FEWEST_REFUSED = 1e100, 20
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -185,9 +186,18 @@ class Table:
         values[np.isinf(values)] = np.nan
         for marker in self._marker_values:
             values[values == (float(np.float32(marker)) if cells.type == pa.float32() else marker)] = np.nan
+        self._set_aside_huge(values, column)
         if self._may_end_in_totals and _ends_in_sum(values):
             raise self.error_at(len(values) - 1, column, f"is the sum of the rows above it. {FOOTER_ADVICE}")
         return values
+
+    def _set_aside_huge(self, values: np.ndarray, column: str) -> None:
+        """Their squares would overflow. Stray ones are missing, as infinities are; a column of them is refused."""
+        huge = np.flatnonzero((values > _LARGEST) | (values < -_LARGEST))
+        if len(huge) >= _FEWEST_REFUSED and 2 * len(huge) > np.count_nonzero(~np.isnan(values)):
+            advice = "Rescale the column, drop it, or list the value in dataset.na_values."
+            raise self.error_at(huge[0], column, f"is too large to compute with, as most of the column is. {advice}")
+        values[huge] = np.nan
 
     def categories(self, column: str) -> tuple[np.ndarray, list[str]]:
         """A code for each row (-1 where missing) and the labels, sorted with numbers by their value."""
