@@ -106,3 +106,21 @@ def test_shifted_times_are_refused_if_they_are_features(cli):
     cli(*on_csv(plant(), "dataset.calendar=true", "hydra.run.dir=run"))
     plant().assign(time=lambda it: it.time + it.time.diff().iloc[1] * 79).to_csv("data.csv", index=False)
     assert "have changed" in cli("train", "resume=run", fails=True)
+
+
+@pytest.mark.parametrize("has_state", [True, False])
+def test_a_finished_model_is_kept_and_only_missing_results_are_written(cli, has_state):
+    cli(*on_csv(plant(), "hydra.run.dir=run"))
+    if not has_state:
+        Path("run/resume.safetensors").unlink()
+    written = {it: it.stat().st_mtime_ns for it in Path("run").iterdir()}
+    assert "already finished" in cli("train", "resume=run")
+    assert written == {it: it.stat().st_mtime_ns for it in Path("run").iterdir()}
+
+    model, before = Path("run/model.safetensors"), json.loads(Path("run/metrics.json").read_text())
+    Path("run/metrics.json").unlink()
+    plant(seed=1).to_csv("other.csv", index=False)
+    assert "have changed" in cli("train", "resume=run", "input=other.csv", fails=True)
+    metrics = gafcnn.resume("run").metrics
+    assert metrics["test"] == before["test"] and metrics["validation"]["score"] > 0
+    assert model.stat().st_mtime_ns == written[model]
