@@ -119,6 +119,7 @@ def test_months_in_other_languages(opened, names):
         (HOURS, {"Datum": "%d.%m.%Y", "Uhrzeit": "%H:%M-{e:%H:%M}"}),
         (HOURS, {"Year": "%Y", "JDay": "%j", "Hour": "{h}00"}),
         (HOURS, {"Jahr": "%Y", "Monat": "%m", "Tag": "%d", "Stunde": "%H"}),
+        (HOURS + pd.Timedelta(minutes=10), {"#YY": "%Y", "MM": "%m", "DD": "%d", "hh": "%H", "mm": "%M"}),
         (HOURS, {"day": "%Y-%m-%d", "k": "%Y-%m-%d %H:%M"}),
         (HOURS, {"DateUTC": "{e:%Y-%m-%d}", "LocalTime": "%H:%M", "LocalDate": "%Y-%m-%d"}),
         (HOURS, {"Date": "%Y-%m-%d", "Time (UTC)": "{e:%H:%M}", "Time": "%H:%M"}),
@@ -145,6 +146,18 @@ def test_the_most_regular_column_is_the_time(opened):
     assert opened({"uploaded": uploaded, "measured": HOURS}).axis.time == ("measured",)
     with pytest.raises(GafcnnError, match=r"different orders.*dataset\.time"):
         opened({"a": HOURS, "b": HOURS[::-1]})
+
+
+def test_a_utc_date_is_not_paired_with_a_local_clock(opened):
+    with pytest.raises(GafcnnError, match="same zone"):
+        opened({"Date (GMT)": (HOURS + pd.Timedelta(hours=5)).date, "Time": HOURS.time})
+
+
+def test_day_numbers_and_uptime(opened):
+    assert_times(opened({"time": 45_287 + np.arange(30) / 4}), HOURS[:180:6])
+    uptime = 5 * 10**13 + np.tile(np.arange(30), 2) * 20_000_000
+    timeline = opened({"timestamp": uptime, "user": np.repeat([1, 2], 30)}, group="user").timeline
+    assert timeline.is_identity and timeline.describe_step(is_clock=True) == "20 ms"
 
 
 def test_regularity_tells_day_from_month(opened):
@@ -182,6 +195,8 @@ def test_sound_dates_are_not_swapped_in_any_order(opened):
         (pd.date_range("2021-01-04", periods=80, freq="7D"), {"k": "%G-W%V"}),
         (DAYS, {"date": "%m%d%Y"}),
         (DAYS, {"Date": "%Y-%j"}),
+        (MONTHS, {"k": "%b-%y"}),
+        (pd.date_range("1900-03-01", periods=90, freq="h"), {"k": "%b %d %H:%M:%S"}),
     ],
     ids=lambda it: str(it) if isinstance(it, dict) else "",
 )

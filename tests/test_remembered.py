@@ -50,6 +50,13 @@ def test_another_locale_is_still_ambiguous(opened):
         opened("n;x\n1;2,500\n", opened("n,x\n1,1.5\n")).table.numbers("x")
 
 
+def test_the_encoding(opened):
+    text = "気温,x\n1,2\n"
+    trained = opened(text.encode("cp932"), encoding="cp932")
+    for encoding in ("cp932", "utf-8", "utf-16"):
+        assert opened(text.encode(encoding), trained).table.columns == ["気温", "x"]
+
+
 def test_no_header(opened):
     text = "0,1\n0.5,2.5\n0.25,3.5\n"
     assert len(opened(text, opened(text, header_line=0)).table) == 3

@@ -92,8 +92,8 @@ def find_week(wall: np.ndarray, intervals: np.ndarray, step: int) -> Week | None
     step = _part_of_a_day(step)
     if not step:
         return None
-    spanned = intervals[(intervals > 0) & (intervals < _LONGEST_HOLIDAY)]
-    if (spanned[spanned > 1.5 * step] - step).sum() <= _LEAST_CLOSED * spanned.sum():
+    gaps = intervals[(intervals > step * 3 // 2) & (intervals < _LONGEST_HOLIDAY)]
+    if (gaps / step - 1).sum() <= _LEAST_CLOSED * np.count_nonzero(intervals > step // 2):
         return None
     start = _FIRST_MONDAY + _start_of_step(wall, step)
     # Groups are pooled, so that one outage of a whole site counts once.

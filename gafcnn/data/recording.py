@@ -17,6 +17,7 @@ from gafcnn.files import to_arrow
 from gafcnn.io.instants import read_times
 from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
+from gafcnn.io.time_kinds import is_called_time
 from gafcnn.io.timestamps import Times, find_time_columns, goes_back_and_forth
 
 
@@ -158,7 +159,9 @@ def _times_if_plain(table: Table, dataset: SourceSettings) -> Times | None:
         times = read_times(table, columns, dataset) if columns else None
     except GafcnnError:
         return None
-    return None if times and not times.is_clock and goes_back_and_forth(table, times, None) else times
+    if times is None or times.is_clock:
+        return times
+    return times if is_called_time(columns[0]) and not goes_back_and_forth(table, times, None) else None
 
 
 def _refuse_disorder(table: Table, times: Times, group: str | None, timeline: Timeline) -> None:

@@ -7,6 +7,7 @@ from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import encode, to_numpy
 from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
 from gafcnn.io.table import Table
+from gafcnn.io.time_kinds import mentions_time
 from gafcnn.io.time_parts import part_named
 from gafcnn.io.timestamps import TICKS_PER_UNIT, Times
 
@@ -85,6 +86,8 @@ def refuse_mostly_repeated(
     column = _column_that_separates(table, rows, instant_number)
     if column and part_named(column) in ("hour", "minute", "second"):
         advice = f"Add '{column}' to the time columns: dataset.time=[{','.join([*times.columns, column])}]."
+    elif column and mentions_time(column):
+        advice = f"'{column}' tells them apart, but is not a time of day in the same zone. Set dataset.time."
     elif column and group is None:
         advice = f"If the file holds several series, name the column that tells them apart: dataset.group={column}."
     else:

@@ -26,6 +26,14 @@ MISSING_NUMBER = frozenset(
     | {"none", "n.a.", "-", "--", "---", "–", "—", "?", "."}
     | {sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞", "nan")}
 )
+# What loggers, agencies and historians write among numbers. Elsewhere each can be a category.
+MISSING_WORDS = (
+    r"(?:no|bad|invalid|missing|not)[ _-]?(?:data|value|val|input|reading|signal|sample|result|record|available|found)"
+    r"|not[ _]?(?:connect(?:ed)?|measured|recorded|reported|a number)|bad|invalid|missing|unavailable|unknown|undefined"
+    r"|(?:i/o )?time[ _]?out|(?:comm?s?|calc|scan|sensor)[ _]?(?:fail(?:ed|ure)?|error|fault|off|timeout)|err(?:or)?"
+    r"|fail(?:ed)?|fault|offline|disconnected|shutdown|intf shut|pt created|configure|out of serv(?:ice)?|nil|void"
+    r"|empty|n\.?[dv]\.?|k\.a\.|keine daten|\\n|[*#/-]+|\.+|-?1\.#(?:qnan|ind|inf)0*"
+)
 GROUPING = " '’\u00a0\u202f"
 
 
@@ -68,8 +76,8 @@ _TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, _YEAR
 def kind_of(cell: str) -> Kind:
     if not cell:
         return "empty"
-    if cell.lower() in MISSING_NUMBER:
-        return "missing"
+    if cell.lower() in MISSING_NUMBER or (" " in cell and re.fullmatch(MISSING_WORDS, cell.lower())):
+        return "missing"  # a single word, such as Error, may be a column's name
     if _NUMBER.fullmatch(cell):
         return "number"
     return "time" if any(pattern.fullmatch(cell) for pattern in _TIMES) else "text"
@@ -86,6 +94,12 @@ def proven_decimal(cells: Iterable[str]) -> Decimal | None:
 
 def matches(text: Cells, pattern: str) -> np.ndarray:
     return to_numpy(pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True), bool)
+
+
+def in_ascii_digits(text: Cells) -> Cells:
+    """Full-width digits, as East Asian keyboards type them, made plain."""
+    is_wide = not pc.all(pc.string_is_ascii(text)).as_py() and matches(text, ".*[０-９].*").any()
+    return pc.utf8_normalize(text, "NFKC") if is_wide else text
 
 
 def is_among(text: Cells, words: Iterable[str]) -> np.ndarray:

@@ -165,8 +165,9 @@ def _clock(fields: dict[str, pa.Array], check: Require) -> tuple[np.ndarray, np.
     clock = np.where(morning | afternoon, hour % 12 + 12 * afternoon, hour) * HOUR + _within_hour(fields)
     check(clock < DAY + SECOND, "is not a valid time.")
     names, has_offset = pc.unique(fields["zone"]).to_pylist(), ~is_among(fields["offset"], [""])
-    if len(names) == 1 and names[0] not in _ZONE_HOURS and not has_offset.any():
-        return clock, None  # a suffix that every row shares needs no meaning
+    is_local = set(names) <= {"", "dst", "std", "st"} or (len(names) == 1 and names[0] not in _ZONE_HOURS)
+    if is_local and not has_offset.any():  # a suffix that every row shares needs no meaning
+        return clock, None
     check(has_offset | is_among(fields["zone"], ["", *_ZONE_HOURS]), "has an unknown time zone. Write it as +01:00.")
     check(has_offset | ~is_among(fields["zone"], [""]), "has no time zone, though other rows have one.")
     named = _convert(fields["zone"], lambda name: _ZONE_HOURS.get(name, 0) * HOUR)

@@ -101,7 +101,7 @@ def _fill(days: np.ndarray, are_consecutive: bool) -> float:
 
 def unswapped(days: np.ndarray) -> np.ndarray | None:
     """The days as they were before a spreadsheet swapped day and month wherever it could, if their order shows that."""
-    starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
+    starts = np.append(0, np.flatnonzero(days[1:] != days[:-1]) + 1)
     dates = days[starts].astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
     day, (year, month) = (dates - months).astype(np.int64) + 1, np.divmod(months.astype(np.int64), 12)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from gafcnn.config import ReadSettings
-from gafcnn.io.cells import Cells, Kind, is_among, kind_of
-from gafcnn.io.numerals import MISSING_WORDS
+from gafcnn.io.cells import MISSING_WORDS, Cells, Kind, is_among, kind_of
 
-_TOTALS = re.compile(r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|min|max|count)\b.{0,12}")
+_TOTALS = re.compile(
+    r"(?i)((grand |sub)?totals?|sum|summe|gesamt|average|avg|mean|mittelwert|(min|max)(imum)?|count)\b.{0,12}"
+)
 
 
 def footer_length(

@@ -62,7 +62,9 @@ def read_times(table: Table, columns: Sequence[str], settings: ReadSettings) -> 
         raise GafcnnError(f"dataset.time names several timestamps ({', '.join(columns)}). Keep one.")
     if len(numeric) == len(columns) == 1:
         values = table.numbers(columns[0])
-        require(table, columns[0], np.abs(values) < 9e18 / TICKS_PER_UNIT, "is not a time.")
+        require(table, columns[0], np.abs(values) < 9e18, "is not a time.")
+        if np.abs(values).max() >= 9e18 / TICKS_PER_UNIT:  # a device's nanoseconds since it was switched on
+            return Times(instants := values.astype(np.int64), instants, settings.dayfirst, columns=columns)
         ticks = np.rint(values * TICKS_PER_UNIT).astype(np.int64)
         return Times(ticks, ticks, settings.dayfirst, is_clock=False, columns=columns)
 

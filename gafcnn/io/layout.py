@@ -81,7 +81,7 @@ def find_layout(
         raise GafcnnError(f"{name} has no rows of data.")
     while start - 1 > header and not any(rows[start - 1]):  # the first rows of data may be empty
         start -= 1
-    preamble = {_outline(rows[at]) for at in range(start) if "text" in head.kinds[at] and not head.has_values(at)}
+    preamble = {_outline(rows[at]) for at in range(start) if head.is_unlike_data(at)}
     names += [""] * (head.width - len(names))
     return Layout(names, start, head.fewest_cells, head.column_kinds, True, frozenset(preamble))
 
@@ -133,11 +133,19 @@ class _Head:
         fits = bool(self._compare(index)[0]) and self._is_full(index) and len(self.rows[index]) >= self.fewest_cells
         return fits or self._is_data(index)
 
+    def is_unlike_data(self, index: int) -> bool:
+        return "text" in self.kinds[index] and not self._is_data(index)
+
+    def _is_labelled(self, index: int) -> bool:
+        """A row such as "Samples,240,240" above data whose first cells are empty."""
+        return (self.kinds[index][:1], self.column_kinds[:1]) == (["text"], ["empty"])
+
     def _is_data(self, index: int) -> bool:
         fitting, clashing = self._compare(index)
         has_values = bool(fitting) or "missing" in self.kinds[index]
-        is_labelled = (self.kinds[index][:1], self.column_kinds[:1]) == (["text"], ["empty"])  # "Samples,240,240"
-        return has_values and not clashing and not is_labelled and len(self.rows[index]) >= self.fewest_cells
+        return (
+            has_values and not clashing and not self._is_labelled(index) and len(self.rows[index]) >= self.fewest_cells
+        )
 
     def _is_spoilt_data(self, index: int) -> bool:
         """A row of data with junk in it, which must not pass for a header or a title."""
@@ -152,9 +160,11 @@ class _Head:
         words = {cell for cell, kind, usual in cells if kind == "text" != usual}
         if fitting:
             return False
+        marks = set(self.rows[index]) - {""}
+        is_rule = not "".join(marks).strip("-") and all(marks.isdisjoint(row) for row in self.rows[index + 1 :])
         if "time" in self.column_kinds:  # which a row of data would have filled
-            return bool(words) or "-" in self.rows[index]
-        return len(words) > 1 or any(map(_UNIT.fullmatch, words))
+            return bool(words) or is_rule or "-" in self.rows[index]
+        return is_rule or len(words) > 1 or any(map(_UNIT.fullmatch, words))
 
     def names_in(self, index: int) -> list[str]:
         first, *others = self.rows[index] or [""]

@@ -41,7 +41,8 @@ def names_in_other_separator(layout: Layout, above: list[str], separator: str) -
         ((at, it.strip("# \r\n")) for at, it in reversed([*enumerate(above, 1)]) if it.strip()), (0, "")
     )
     mark = max(_USUAL.replace(separator, ""), key=line.count)
-    names = [name.strip(' "') for name in line.rstrip(mark).split(mark)]
+    cells = line.rstrip(mark).split(mark) if mark in line else [] if separator in line else line.split()
+    names = [name.strip(' "') for name in cells]
     is_misread = separator == " " and sum(name.endswith(mark) for name in layout.names) * 2 >= len(layout.names)
     if (layout.has_header and not is_misread) or len(names) < 2 or any(kind_of(name) != "text" for name in names):
         return layout, ""
@@ -49,7 +50,11 @@ def names_in_other_separator(layout: Layout, above: list[str], separator: str) -
     if "time" in kinds:  # which shows whether the names line up
         fits = [mentions_time(name) for name in names] == [kind == "time" for kind in kinds[: len(names)]]
     else:
-        fits = len(names) == len(kinds) and not any(" " in re.sub(r" *[(\[].*", "", name) for name in names)
+        fits = (
+            mark in line
+            and len(names) == len(kinds)
+            and not any(" " in re.sub(r" *[(\[].*", "", name) for name in names)
+        )
     if not fits:
         return layout, f" Line {number} was skipped: its {len(names)} names do not line up with {len(kinds)} columns."
     return replace(layout, names=names + [""] * (len(kinds) - len(names)), has_header=True), ""

@@ -11,13 +11,14 @@ from gafcnn.io.cells import CLOCK, DATE, ENGLISH_MONTH, STAMP, YEAR, matches, sp
 COMPACT = r"((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])(?:[t_ -]?([0-2]\d)([0-5]\d)?([0-5]\d)?(z)?)?"
 COMPACT_MONTH = r"((?:19|20)\d\d)(0[1-9]|1[0-2])"
 _DATE, _CLOCK = (re.sub(r"\?P<\w+>", "?:", pattern) for pattern in (DATE, CLOCK))
+_DATE_THEN = rf"(?:({_DATE})(?: - |[_t ])|(\d+[-/.]\w+[-/.]\d+)[-:.])"  # Mar 11 00:00 has no year 00
 _UNTIL = r" ?(?:[-–~/]|to|bis) ?"
 
 _REWRITES = (
     # Digits alone. Every part of the clock is padded, and then cut to its last two digits.
     (f"^{COMPACT}$", r"\1-\2-\3 ~00\4:~00\5:~00\6\7"),
     (r"~0*(\d\d)", r"\1"),
-    (r"^(\d{4})(\d\d)(\d\d)[t_ -](\d\d?:)", r"\1-\2-\3 \4"),
+    (r"^(\d{4})(\d\d)(\d\d)[t_ -]?(\d\d?:)", r"\1-\2-\3 \4"),
     # What surrounds a time, or fills it out.
     ("[\u00a0\u202f]|  +", " "),
     (r"(\d) ?\(([a-z]{3,4})\)", r"\1 \2"),
@@ -47,8 +48,8 @@ _REWRITES = (
     (rf"^({_CLOCK}),? ({_DATE})$", r"\2 \1"),
     (r"^(\d+)(?: - |:)([^ :]+)(?: - |:)(\d+)( .*:|$)", r"\1-\2-\3\4"),
     (r"^(\d\d?)([a-z]{3})(\d\d)", r"\1-\2-\3"),
-    (rf"^({_DATE})(?: - |[-:_t. ])(\d\d?)[-:._h]?(\d\d)[-:._m]?(\d\d)", r"\1 \2:\3:\4"),
-    (rf"^({_DATE})(?: - |[-:_t ])(\d\d?)[-:_h]?(\d\d)( ?[a-z]*)$", r"\1 \2:\3\4"),
+    (rf"^{_DATE_THEN}(\d\d?)[-:._h]?(\d\d)[-:._m]?(\d\d)", r"\1\2 \3:\4:\5"),
+    (rf"^{_DATE_THEN}(\d\d?)[-:_h]?(\d\d)( ?[a-z]*)$", r"\1\2 \3:\4\5"),
     (rf"^({_DATE})[_t ](\d\d?)h?( ?[ap]m)?$", r"\1 \2:00\3"),
     (r"(:\d\d:\d\d):(\d{3})", r"\1.\2"),
     # Offsets.

@@ -164,7 +164,7 @@ class Table:
 
     def _holds_text(self, column: str) -> bool:
         cells = self.original(column)
-        return not _is_numeric(cells) and (cells.type != pa.string() or self._numerals.are_words(cells))
+        return not _is_numeric(cells) and (cells.type != pa.string() or self._numerals.are_words(cells, column))
 
     def holds_values(self, column: str) -> bool:
         """False for lists, records and raw bytes."""

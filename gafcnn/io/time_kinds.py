@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from gafcnn.io.cells import ANY_NUMBER, CLOCK, TIME_NAME, spread_sample
+from gafcnn.io.cells import ANY_NUMBER, CLOCK, ENGLISH_MONTH, TIME_NAME, YEAR, spread_sample
 from gafcnn.io.dates import CLOCK_PERIOD, DAY, ELAPSED, SECOND
 from gafcnn.io.spellings import COMPACT, is_date
 from gafcnn.io.table import Table
@@ -20,6 +20,10 @@ _CLOCK_WORDS = "time|zeit|uhrzeit|tijd|tid|heure|hora|temps|tempo|tiempo|czas|в
 _STAMP_WORDS = "date ?time|time ?stamp|zeitstempel|horodatage|日時|年月日時"
 _TIME_WORDS = f"{_STAMP_WORDS}|{_DATE_WORDS}|{_CLOCK_WORDS}"
 _UNITS = "[mµun]?s|m?secs?|seconds|min|minutes|h|hours|days|utc|gmt|local"
+_PERIOD_WORDS = "year|quarter|month|week|day|period"
+_LIKE_A_TIME = (
+    rf".*(\d:\d\d|\b{YEAR}\D+\d\d?\b|\b\d\d?\D+{YEAR}\b|date\(\d).*|\d+\W{ENGLISH_MONTH}|(?=...\W){ENGLISH_MONTH}\W\d+"
+)
 _SAMPLE = 50
 _SMALL_NUMBER = re.compile(r" *-?\d{1,4}(?:[.,]\d+)?(?:e-\d+)? *")  # as most columns start, and no date does
 
@@ -44,8 +48,8 @@ def is_called_clock(name: str) -> bool:
 
 def is_called_elapsed(name: str) -> bool:
     """Names that an axis often has, but other columns too."""
-    names = "t|x value|(?:elapsed|relative|rel|test|run)(?: ?time)?|time elapsed|seconds|secs?|millis|year|day"
-    return bool(re.fullmatch(rf"(?:{names})(?: (?:{_UNITS}))?", words_of(name)))
+    names = "t|x value|(?:elapsed|relative|rel|test|run)(?: ?time)?|time elapsed|seconds|secs?|millis"
+    return bool(re.fullmatch(rf"(?:{names}|{_PERIOD_WORDS})(?: (?:{_UNITS}))?", words_of(name)))
 
 
 def qualifiers(name: str) -> set[str]:
@@ -84,13 +88,17 @@ def _kind(table: Table, column: str, is_named: bool) -> TimeKind | None:
     if _is_mostly(cells, ELAPSED) or (is_period and re.search("(?i)time|zeit|hour|stunde|period|interval", column)):
         return "clock"
     is_version = _is_mostly(cells, r"\d\d?\D\d\d?\D\d")
-    if not is_version and _is_mostly(cells, r".*(\d{4}|\d\D+\d).*") and _is_mostly(cells[::5], is_date):
+    if not is_version and _is_mostly(cells, r"(\D*\d){3}.*\d.*|\d.*[a-z]{3}.*\d\d") and _is_mostly(cells[::5], is_date):
         return "date"
     if not table.is_text(column) or len(set(cells)) == 1:
         return None
-    look = r".*\d.*" if mentions_time(column) else r".*(\d:\d\d|\b(19|20)\d\d\D+\d\d?\b|\b\d\d?\D+(19|20)\d\d\b).*"
+    is_hinted = mentions_time(column) or re.search(rf"\b(?:{_PERIOD_WORDS})\b", words_of(column))
     is_varied = len(set(cells)) * 3 > len(cells)
-    return "unread" if is_called_time(column) or (is_varied and _is_mostly(cells, look)) else None
+    return (
+        "unread"
+        if is_called_time(column) or (is_varied and _is_mostly(cells, r".*\d.*" if is_hinted else _LIKE_A_TIME))
+        else None
+    )
 
 
 def _kind_of_numbers(table: Table, column: str, cells: list[str], is_named: bool) -> TimeKind | None:
@@ -136,6 +144,8 @@ def numeric_unit(column: str, cells: list[str]) -> int | None:
         # Under other names they could be seconds, unless they are long fractions that come to whole seconds of a day.
         seconds = np.array(values) * (DAY / SECOND)
         are_days = np.allclose(seconds, seconds.round(), rtol=0, atol=0.05) and any(it != round(it, 5) for it in values)
+        eighths = np.array(values) % 1 * 8  # rows every 3, 6 or 12 hours have short fractions
+        are_days |= words_of(column) == "time" and low > 36_500 and eighths.any() and not (eighths % 1).any()
         return DAY if are_days or re.search("(?i)date|datum|stamp", column) else None
     return next((unit for unit in (SECOND, 10**6, 10**3, 1) if 8e17 < low * unit <= high * unit < 4.2e18), None)
 

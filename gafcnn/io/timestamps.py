@@ -1,11 +1,13 @@
 """Which columns tell the time."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from gafcnn.config import DatasetSettings, ReadSettings, SourceSettings
 from gafcnn.errors import GafcnnError
+from gafcnn.io.dates import DAY
 from gafcnn.io.instants import TICKS_PER_UNIT, Times, read_times
 from gafcnn.io.table import Table
 from gafcnn.io.time_format import alone_or_adjacent, columns_in_format
@@ -83,10 +85,10 @@ def _with_time_of_day(table: Table, date: Columns, clocks: list[str], settings: 
     """A date with each clock that may belong to it, or else with an hour column that makes it regular, or alone."""
     if len(date) == 1 and not is_whole_day(sample_of(table, date[0])):
         return [date]
-    own = qualifiers(date[0])
-    clocks = [clock for clock in clocks if clock not in date and not {"utc", "local"} <= own | qualifiers(clock)]
-    if clocks:
-        return [(*date, clock) for clock in [it for it in clocks if qualifiers(it) == own] or clocks]
+    if clocks := [clock for clock in clocks if clock not in date]:
+        alike = [clock for clock in clocks if qualifiers(clock) == qualifiers(date[0])]
+        pairs = [(*date, clock) for clock in alike or clocks]
+        return [pair for pair in pairs if alike or not _mixes_zones(table, pair, settings)] or [date]
     named = _parts_named(table)
     hours = [
         [named[part] for part in CLOCK_PARTS[:count]] for count in (3, 2, 1) if set(CLOCK_PARTS[:count]) <= {*named}
@@ -101,11 +103,27 @@ def _with_time_of_day(table: Table, date: Columns, clocks: list[str], settings: 
                 and _evenness(instants) > 0.5
             ):
                 return [(*date, *columns)]
+    unread = [it for it in table.columns if is_called_clock(it) and it not in date and table.is_text(it)]
+    if unread and (days := _trial(table, date, settings)) is not None and not np.diff(days).all():
+        return [(*date, unread[0])]
     return [date]
 
 
+def _mixes_zones(table: Table, pair: Columns, settings: ReadSettings) -> bool:
+    """Whether only one of a date and a clock is in UTC, which shows as a jump back of under a day, each day."""
+    if ("utc" in qualifiers(pair[0])) == ("utc" in qualifiers(pair[-1])):
+        return False
+    steps = np.diff(trial) if (trial := _trial(table, pair, settings)) is not None else np.zeros(0)
+    steps = steps[np.abs(steps) < DAY]
+    return bool((steps > 0).any() and (steps < 0).any())
+
+
 def _parts_named(table: Table) -> dict[str, str]:
-    return {part: it for it in reversed(table.columns) if (part := part_named(it)) and not table.is_text(it)}
+    named = {part: it for it in reversed(table.columns) if (part := part_named(it)) and not table.is_text(it)}
+    for before, column in itertools.pairwise(table.columns):  # elsewhere these are a minimum and millimetres
+        if before == named.get("hour") and column.casefold() in ("min", "mm", "mn") and _is_whole(table, column):
+            named.setdefault("minute", column)
+    return named
 
 
 def _from_parts(table: Table, clocks: list[str], settings: ReadSettings) -> list[Columns]:
