@@ -26,7 +26,7 @@ from gafcnn.errors import GafcnnError, suggest
 GROUPS = ("dataset", "transform", "model", "trainer")
 _WINDOWS = {"band": 64, "square": 40, "original": 40}
 # Keys that hold users' own words, which Hydra's grammar would reject or reinterpret.
-_NAME_KEYS = ("path", "label", "group", "sheet", "separator")
+_NAME_KEYS = ("path", "label", "group", "sheet", "separator", "time_format")
 _LIST_KEYS = ("features", "targets", "drop", "time", "na_values")
 _TEXT_KEYS = {f"dataset.{key}" for key in _NAME_KEYS + _LIST_KEYS}
 _SHORTHANDS = {"device": "trainer.device"}
@@ -119,7 +119,7 @@ def _for_hydra(override: str, is_sweep: bool) -> str:
     if key not in _TEXT_KEYS or (is_sweep and value.startswith("choice(")):
         return f"{prefix}{key}={value}"
     is_list = key.removeprefix("dataset.") in _LIST_KEYS
-    is_whole = key == "dataset.separator" or (key == "dataset.path" and Path(value).exists())
+    is_whole = key in ("dataset.separator", "dataset.time_format") or (key == "dataset.path" and Path(value).exists())
     choices = split_outside_brackets(value) if is_sweep and not is_whole else [value]
     return f"{prefix}{key}={','.join(_quoted(text_value(choice, is_list)) for choice in choices)}"
 

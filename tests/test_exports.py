@@ -212,6 +212,11 @@ def test_an_unread_time_stops_the_run_until_its_pattern_is_given(opened, times, 
     assert_times(opened({name: times}, trained), times)
 
 
+def test_a_pattern_needs_no_quoting_but_the_shells():
+    overrides = ["dataset=csv", "dataset.path=a.csv", "dataset.targets=[y]", "dataset.time_format=%b %d, %Y (%H)"]
+    assert compose(overrides).dataset.time_format == "%b %d, %Y (%H)"
+
+
 def test_a_pattern_over_two_columns_and_one_that_does_not_fit(opened):
     columns = {"a": HOURS.strftime("%Y|%j"), "b": HOURS.strftime("%Hh")}
     assert_times(opened(columns, time_format="%Y|%j %Hh"), HOURS)

@@ -2,6 +2,7 @@
 
 import re
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from gafcnn.errors import GafcnnError
@@ -29,7 +30,8 @@ def settle_na_class(table: Table, column: str, choice: bool | None) -> bool:
 
 
 def _distinct(table: Table, column: str) -> tuple[set[str], set[str]]:
-    cells = set(pc.unique(table.text(column)).drop_null().to_pylist())
+    written = table.original(column)
+    cells = {it.strip() for it in pc.unique(written).drop_null().to_pylist()} if written.type == pa.string() else set()
     return (cells & MISSING_OR_NAME) - table.na_values, cells - MISSING
 
 
