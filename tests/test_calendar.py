@@ -102,6 +102,11 @@ def test_an_axis_of_format_1_keeps_every_step():
     times = CALENDARS["business days"][:10]
     axis = Axis(time=("time",), group=None, step=86_400 * 10**9, dayfirst=None)
     assert opened(times, axis).timeline.n_slots == 12
+    timeless = Axis(time=(), group=None, step=None, dayfirst=None)
+    assert opened(CALENDARS["business days"][:50], timeless).timeline.n_slots == 68
+    months = read_table(pd.DataFrame({"date": [202403, 202404, 202405, 202406]}))
+    counted = Axis(time=("date",), group=None, step=10**6, dayfirst=None)
+    assert Recording.open(months, SourceSettings(), counted).timeline.is_identity
 
 
 @pytest.mark.parametrize("spell", [lambda times: times, lambda times: times.astype(str)], ids=["typed", "written"])

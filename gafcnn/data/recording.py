@@ -1,6 +1,7 @@
 """A table with its rows placed in time and sorted into groups."""
 
 import hashlib
+import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,10 +15,10 @@ from gafcnn.data.calendar import Calendar
 from gafcnn.data.timeline import Timeline, build_timeline
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
-from gafcnn.io.instants import read_times
+from gafcnn.io.instants import read_counts, read_times
 from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
-from gafcnn.io.time_kinds import is_called_time
+from gafcnn.io.time_kinds import is_called_time, sample_of
 from gafcnn.io.timestamps import Times, find_time_columns, goes_back_and_forth
 
 
@@ -71,6 +72,8 @@ class Recording:
         if times is None:
             table = table.with_empty_rows(group)
         step, calendar = (trained.step, trained.calendar) if trained else (None, None)
+        if trained is not None and step is None:  # a model without a time knows no closed days
+            calendar = Calendar()
         if times and calendar:
             times = times.in_zone(calendar.zone)
         timeline = build_timeline(table, times, group, step=step, calendar=calendar, max_gap=dataset.max_gap)
@@ -149,6 +152,9 @@ def _read_times(table: Table, dataset: SourceSettings, trained: Axis | None) -> 
     if columns is None and trained is not None and not trained.time:
         return _times_if_plain(table, dataset)
     columns = find_time_columns(table, dataset) if columns is None else columns
+    is_format_1 = trained is not None and trained.calendar is None
+    if is_format_1 and len(columns) == 1 and all(re.fullmatch(r"\d{6}", it) for it in sample_of(table, columns[0])):
+        return read_counts(table, columns[0])  # such a model took 202403 for a plain number
     return read_times(table, columns, dataset) if columns else None
 
 

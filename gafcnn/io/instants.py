@@ -61,12 +61,7 @@ def read_times(table: Table, columns: Sequence[str], settings: ReadSettings) -> 
     if len(dates) + bool(formatted) > 1 or len(clocks) > 1:
         raise GafcnnError(f"dataset.time names several timestamps ({', '.join(columns)}). Keep one.")
     if len(numeric) == len(columns) == 1:
-        values = table.numbers(columns[0])
-        require(table, columns[0], np.abs(values) < 9e18, "is not a time.")
-        if np.abs(values).max() >= 9e18 / TICKS_PER_UNIT:  # a device's nanoseconds since it was switched on
-            return Times(instants := values.astype(np.int64), instants, settings.dayfirst, columns=columns)
-        ticks = np.rint(values * TICKS_PER_UNIT).astype(np.int64)
-        return Times(ticks, ticks, settings.dayfirst, is_clock=False, columns=columns)
+        return replace(read_counts(table, columns[0]), dayfirst=settings.dayfirst)
 
     parts = assign_parts(numeric, has_date=bool(dates or formatted))
     if stamps is None and dates:
@@ -96,6 +91,15 @@ def read_times(table: Table, columns: Sequence[str], settings: ReadSettings) -> 
         yearfirst=stamps.order == "ymd",
         clock_unit=unit,
     )
+
+
+def read_counts(table: Table, column: str) -> Times:
+    """A time of plain numbers."""
+    values = table.numbers(column)
+    require(table, column, np.abs(values) < 9e18, "is not a time.")
+    are_nanoseconds = bool(np.abs(values).max() >= 9e18 / TICKS_PER_UNIT)  # since a device was switched on
+    ticks = np.rint(values if are_nanoseconds else values * TICKS_PER_UNIT).astype(np.int64)
+    return Times(ticks, ticks, is_clock=are_nanoseconds, columns=(table.find(column),))
 
 
 def _read_formatted(
