@@ -1,5 +1,6 @@
 """Paths and column names as users type them: `[CO(GT), Temperature (°C)]` needs no quoting but the shell's."""
 
+import os
 import re
 
 _QUOTED = re.compile(r"""\s*('[^']*'|"[^"]*")\s*(?=[,\]]|$)""")
@@ -29,6 +30,11 @@ def text_value(text: str, is_list: bool) -> str | list[str] | None:
     text = text.strip()
     items = split_outside_brackets(text[1:-1] if text.startswith("[") and text.endswith("]") else text)
     return [_unquoted(item.strip()) for item in items if item.strip()]
+
+
+def is_list_of_paths(text: str) -> bool:
+    """Only brackets make a list, since a file's name may hold a comma."""
+    return text.startswith("[") and text.endswith("]") and not os.path.lexists(text)
 
 
 def _unquoted(text: str) -> str:

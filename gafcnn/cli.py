@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gafcnn.arguments import text_value
+from gafcnn.arguments import is_list_of_paths, text_value
 from gafcnn.errors import OUT_OF_MEMORY, GafcnnError, is_out_of_memory, suggest
 from gafcnn.workflows.console import console, say
 
@@ -25,6 +25,7 @@ train     Train a model, score it beside simple baselines, and write a report.
             gafcnn train                        (simulated data; needs no network)
             gafcnn train dataset=air_quality model=band
             gafcnn train dataset=csv dataset.path=plant.csv 'dataset.targets=[CO(GT),NOx]'
+            gafcnn train dataset=csv 'dataset.path=[logs,reference.csv]' 'dataset.targets=[O3]'
             gafcnn train dataset=ucr dataset.path=data/ucr/GunPoint transform=rgb
             gafcnn train -m 'model.encode_channels=[16,32],[32,64]' seed=0,1,2
             gafcnn train resume=RUN
@@ -230,5 +231,8 @@ def _request(kind: type[Any], arguments: list[str]) -> Any:
         inner = values.setdefault(group, {}) if group else values
         if not isinstance(inner, dict):
             raise GafcnnError(f"'{group}' and '{key}' cannot both be set.")
-        inner[name] = text_value(text, is_list=name in ("time", "na_values"))
+        is_list = name in ("time", "na_values", "pivot", "where", "files") or (
+            name == "input" and is_list_of_paths(text)
+        )
+        inner[name] = text_value(text, is_list)
     return validated(kind, values)

@@ -1,5 +1,6 @@
 """From the YAML groups and a user's overrides to settings, for the command line and the Python API alike."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,15 +20,15 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from gafcnn.arguments import split_outside_brackets, text_value
+from gafcnn.arguments import is_list_of_paths, split_outside_brackets, text_value
 from gafcnn.config import Settings, keys_of, unknown_key, validated
 from gafcnn.errors import GafcnnError, suggest
 
 GROUPS = ("dataset", "transform", "model", "trainer")
 _WINDOWS = {"band": 64, "square": 40, "original": 40}
 # Keys that hold users' own words, which Hydra's grammar would reject or reinterpret.
-_NAME_KEYS = ("path", "label", "group", "sheet", "separator", "time_format")
-_LIST_KEYS = ("features", "targets", "drop", "time", "na_values")
+_NAME_KEYS = ("path", "label", "group", "sheet", "separator", "time_format", "step", "zone", "labels", "split_by")
+_LIST_KEYS = ("features", "targets", "drop", "time", "na_values", "pivot", "hold", "where", "files")
 _TEXT_KEYS = {f"dataset.{key}" for key in _NAME_KEYS + _LIST_KEYS}
 _SHORTHANDS = {"device": "trainer.device"}
 
@@ -101,8 +102,21 @@ def _settings(config: DictConfig, values: Mapping[str, Any]) -> Settings:
     if dataset.get("source") == "demo" and dataset.get("path") is not None:
         raise GafcnnError("dataset.path needs dataset=csv for a table, or dataset=ucr for an archive's folder.")
     if dataset.get("source") in ("file", "archive") and dataset.get("path") is not None:
-        dataset["path"] = str(Path(str(dataset["path"])).expanduser().absolute())
+        path = dataset["path"]
+        dataset["path"] = list(map(_absolute, path)) if isinstance(path, list | tuple) else _absolute(path)
+        if not dataset.get("targets") and dataset.get("label") is None and _has_subfolders(dataset["path"]):
+            dataset["label"] = "label"
+    if isinstance(dataset.get("labels"), str | os.PathLike):
+        dataset["labels"] = _absolute(dataset["labels"])
     return validated(Settings, tree)
+
+
+def _absolute(path: Any) -> str:
+    return str(Path(str(path)).expanduser().absolute())
+
+
+def _has_subfolders(path: Any) -> bool:
+    return isinstance(path, str) and len(next(os.walk(path), ("", []))[1]) > 1
 
 
 def _for_hydra(override: str, is_sweep: bool) -> str:
@@ -119,9 +133,10 @@ def _for_hydra(override: str, is_sweep: bool) -> str:
     if key not in _TEXT_KEYS or (is_sweep and value.startswith("choice(")):
         return f"{prefix}{key}={value}"
     is_list = key.removeprefix("dataset.") in _LIST_KEYS
-    is_whole = key in ("dataset.separator", "dataset.time_format") or (key == "dataset.path" and Path(value).exists())
+    is_whole = key in ("dataset.separator", "dataset.time_format") or (key == "dataset.path" and os.path.lexists(value))
     choices = split_outside_brackets(value) if is_sweep and not is_whole else [value]
-    return f"{prefix}{key}={','.join(_quoted(text_value(choice, is_list)) for choice in choices)}"
+    values = [text_value(it, is_list or (key == "dataset.path" and is_list_of_paths(it))) for it in choices]
+    return f"{prefix}{key}={','.join(map(_quoted, values))}"
 
 
 def _quoted(value: str | list[str] | None) -> str:

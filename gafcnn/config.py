@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
@@ -28,7 +29,14 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float) else value
 
 
+def _as_duration(value: Any) -> Any:
+    return f"{value.total_seconds():f}s" if isinstance(value, timedelta) else value
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+Duration = Annotated[str, BeforeValidator(_as_duration)]
+Paths = str | tuple[str, ...]
+Stamp = Literal["start", "end"]
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=2048)], ...], BeforeValidator(_as_list), Field(min_length=1, max_length=16)
 ]
@@ -88,10 +96,20 @@ class SourceSettings(ReadSettings):
     """Where the data is, and how its rows are placed in time and sorted into groups."""
 
     source: Literal["file", "archive", "download", "demo"] = "file"
-    path: str | None = None
+    path: Paths | None = None
     time: Names | None = None  # None finds the time columns; an empty list keeps the file's order
     group: str | None = None
     max_gap: int = Field(12, ge=0, le=10_000)
+    step: Duration | None = None
+    stamp: Stamp | None = None  # None is "start", or for a causal model "end"
+    completeness: float = Field(0.75, ge=0, le=1)
+    pivot: Annotated[Names, Field(min_length=2)] | None = None
+    hold: Names | None = None  # None holds what is recorded irregularly, or less often than the step
+    where: Names = ()  # COLUMN=VALUE
+    zone: str | None = None
+    files: Names = ()  # FILE:KEY=VALUE
+    labels: str | None = None
+    split_by: str | None = None
 
 
 class DatasetSettings(SourceSettings):
@@ -208,6 +226,11 @@ class NewFile(ReadSettings):
 
     time: Names | None = None
     group: str | None = None
+    pivot: Annotated[Names, Field(min_length=2)] | None = None
+    where: Names | None = None
+    zone: str | None = None
+    files: Names = ()
+    labels: str | None = None
 
 
 class Request(Frozen):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from gafcnn.config import ReadSettings
-from gafcnn.data.timeline import build_timeline, describe_step
+from gafcnn.data.timeline import build_timeline
+from gafcnn.io.durations import describe_step
 from gafcnn.io.read import read_table
 from gafcnn.io.timestamps import find_time_columns, parse_time
 

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from gafcnn.data.timeline import build_timeline, describe_instant, describe_step
+from gafcnn.data.timeline import build_timeline
 from gafcnn.errors import GafcnnError
 from gafcnn.io.dates import HOUR
+from gafcnn.io.durations import describe_instant, describe_step
 from gafcnn.io.read import read_table
 from gafcnn.io.timestamps import parse_time
 

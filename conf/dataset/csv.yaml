@@ -9,7 +9,17 @@ drop: []
 time: null
 group: null
 split: null
+split_by: null
 max_gap: 12
+step: null
+stamp: null
+completeness: 0.75
+pivot: null
+hold: null
+where: []
+zone: null
+files: []
+labels: null
 calendar: false
 pca: null
 n_timestamps: null

@@ -10,7 +10,15 @@ from gafcnn.data.lags import shifted
 from gafcnn.data.later import forecast_identifiers
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.spans import count_in, input_rows_of, labels_of
-from gafcnn.data.split import Split, keeping_every_class, progress, ranks_of, stratified_order, validation_blocks
+from gafcnn.data.split import (
+    Split,
+    keeping_every_class,
+    progress,
+    ranks_of,
+    stratified_order,
+    subject_blocks,
+    validation_blocks,
+)
 from gafcnn.data.targets import Targets
 from gafcnn.errors import GafcnnError
 
@@ -83,6 +91,7 @@ class Examples:
     places: np.ndarray
     labels: np.ndarray  # see `Targets.labels`
     ranks: np.ndarray  # of each in (0, 1), rising toward the test rows
+    subjects: np.ndarray | None = None  # see `Split.subjects`
 
     @classmethod
     def of(cls, features: Features, targets: Targets, recording: Recording, split: Split) -> "Examples":
@@ -91,17 +100,22 @@ class Examples:
         labels = targets.labels(recording, rows, places)
         if not (has_label := ~np.isnan(labels).all(0)).all():
             places, labels = places[has_label], labels[:, has_label]
+        starts = places if places.ndim == 1 else places[:, 0]
         if targets.classes and targets.window is None:
             position = stratified_order(labels[0])
         else:  # neighbours are alike, so they are held out in stretches
-            position = rows.of(progress(recording, split.rule))[places if places.ndim == 1 else places[:, 0]]
-        return cls(features.apply(recording, rows), places, labels, ranks_of(position))
+            position = rows.of(progress(recording, split.rule))[starts]
+        subjects = None if split.subjects is None else rows.of(split.subjects)[starts]
+        return cls(features.apply(recording, rows), places, labels, ranks_of(position), subjects)
 
     def held_out(self, members: int, val_size: float, are_classes: bool) -> np.ndarray:
         """(members, examples): True where a member does not train."""
+        if self.subjects is not None:
+            return subject_blocks(self.subjects, self.labels[0] if are_classes else None, members, val_size)
         blocks = validation_blocks(self.ranks, members, val_size)
         return np.stack([keeping_every_class(block, self.labels[0]) for block in blocks]) if are_classes else blocks
 
     def without(self, chosen: np.ndarray) -> "Examples":
         kept = np.delete(np.arange(len(self.places)), chosen)
-        return Examples(self.prepared, self.places[kept], self.labels[:, kept], self.ranks[kept])
+        subjects = None if self.subjects is None else self.subjects[kept]
+        return Examples(self.prepared, self.places[kept], self.labels[:, kept], self.ranks[kept], subjects)

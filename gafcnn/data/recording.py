@@ -15,6 +15,7 @@ from gafcnn.data.calendar import Calendar
 from gafcnn.data.timeline import Timeline, build_timeline
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
+from gafcnn.io.assembly import Assembled, Assembly
 from gafcnn.io.instants import read_counts, read_times
 from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
@@ -32,6 +33,7 @@ class Axis(Frozen):
     calendar: Calendar | None = None  # None in checkpoints of format 1, whose grids have every step
     dialect: Dialect = Dialect()
     label_with_na: str | None = None  # the label column, if NA is one of its classes
+    assembly: Assembly | None = None  # if the table was put together from several files, or averaged
 
     @property
     def remembered(self) -> Dialect:
@@ -64,11 +66,13 @@ class Recording:
         """With `trained`, the time and group columns may be absent, and the step must be the model's."""
         if trained is not None:
             dataset = dataset.remembering(trained.remembered)
-        group = dataset.group
+        provenance = table.provenance if isinstance(table, Assembled) else None
+        group = provenance.group if provenance else dataset.group or dataset.split_by
         group = None if group is None or (trained and not table.has(group)) else table.find(group)
         if group is not None:
             keep_na_as_group(table, group)
-        times = _read_times(table, dataset, trained)
+        dataset = dataset.model_copy(update={"group": group})
+        times = provenance.times if provenance else _read_times(table, dataset, trained)
         if times is None:
             table = table.with_empty_rows(group)
         step, calendar = (trained.step, trained.calendar) if trained else (None, None)
@@ -89,6 +93,7 @@ class Recording:
             calendar=timeline.calendar,
             dialect=table.dialect.model_copy(update=shown),
             label_with_na=_label_with_na(table, dataset, trained),
+            assembly=provenance.assembly if provenance else None,
         )
         pa.default_memory_pool().release_unused()  # what parsing needed can be as large as the table
         return cls(table, times, timeline, axis)
@@ -102,6 +107,11 @@ class Recording:
     @property
     def is_clock(self) -> bool:
         return self.times is not None and self.times.is_clock
+
+    @property
+    def keeps_rows(self) -> bool:
+        """Whether the table's rows are those of one input, in its order."""
+        return not isinstance(self.table, Assembled) or self.table.provenance.keeps_rows
 
     def numbers(self, column: str, causal: bool = False) -> np.ndarray:
         """A column's value at each row of the grid."""

@@ -9,6 +9,7 @@ from gafcnn.config import DatasetSettings
 from gafcnn.data.recording import Recording
 from gafcnn.data.spans import group_spans, has_one_label_per_group, labels_of
 from gafcnn.errors import GafcnnError
+from gafcnn.io.assembly import Assembled
 
 Rule = Literal["time", "group"]
 
@@ -20,10 +21,15 @@ class Split:
     training: np.ndarray
     test: np.ndarray
     rule: Rule = "time"
+    subjects: np.ndarray | None = None  # for each row, a code that no split or validation block may cut through
 
     @classmethod
     def of(cls, recording: Recording, dataset: DatasetSettings, test_size: float) -> "Split":
         """Holds out the latest rows, or whole groups."""
+        if dataset.split_by is not None:
+            subjects = _subjects(recording, dataset.split_by)
+            test = _subjects_for_test(recording, subjects, dataset, test_size)
+            return cls(~test, test, "group", subjects)
         if dataset.label is not None and has_one_label_per_group(recording, recording.rows(), dataset.label):
             rule = dataset.split or "group"
             test = _series_for_test(recording, dataset.label, rule, test_size)
@@ -74,6 +80,15 @@ def validation_blocks(ranks: np.ndarray, members: int, val_size: float) -> np.nd
     return np.stack([(ranks >= start) & (ranks < start + val_size) for start in starts.tolist()])
 
 
+def subject_blocks(subjects: np.ndarray, classes: np.ndarray | None, members: int, val_size: float) -> np.ndarray:
+    """As `validation_blocks`, for items that are held out with all the others of their subject."""
+    subjects = np.unique(subjects, return_inverse=True)[1]
+    if not subjects.max():
+        raise GafcnnError("dataset.split_by leaves one value to train on, and validation needs another.")
+    blocks = validation_blocks(ranks_of(_subject_order(subjects, classes)), members, val_size)
+    return np.stack([_sparing_classes(block, subjects, classes) for block in blocks])
+
+
 def keeping_every_class(held: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """`held` without the classes that it would take whole."""
     return held & np.isin(labels, labels[~held])
@@ -100,9 +115,66 @@ def _rows_for_test(recording: Recording, rule: Rule, test_size: float) -> np.nda
         return position >= _first_test_rank(len(timeline.group_names), test_size)
     observed = np.zeros(timeline.n_slots, bool)
     observed[timeline.slot] = True
+    table = recording.table
+    if isinstance(table, Assembled) and table.provenance.in_reference is not None:
+        observed[timeline.slot] = table.provenance.in_reference  # sensors often run for longer than their reference
     positions = position[observed]
     rank = _first_test_rank(len(positions), test_size)
     return position >= np.partition(positions, rank)[rank]
+
+
+def _subjects(recording: Recording, column: str) -> np.ndarray:
+    codes, groups = recording.table.categories(column)[0], recording.groups()
+    if codes.min() < 0:
+        raise recording.table.error_at(int(codes.argmin()), column, "is no value for dataset.split_by.")
+    of_group, group_of_row = np.zeros(groups.max() + 1, codes.dtype), groups[recording.timeline.slot]
+    of_group[group_of_row] = codes
+    if (differs := of_group[group_of_row] != codes).any():
+        name = (recording.timeline.group_names or [recording.table.name])[group_of_row[differs.argmax()]]
+        raise GafcnnError(f"dataset.split_by={column} must have one value in each series, but has several in '{name}'.")
+    return np.unique(of_group, return_inverse=True)[1][groups]
+
+
+def _subjects_for_test(
+    recording: Recording, subjects: np.ndarray, dataset: DatasetSettings, test_size: float
+) -> np.ndarray:
+    """A share of the subjects, or with `split="time"`, the latest to start."""
+    count, timeline = int(subjects.max()) + 1, recording.timeline
+    if count < (fewest := 2 + bool(test_size)):
+        raise GafcnnError(f"dataset.split_by={dataset.split_by} has {count} different values, and needs {fewest}.")
+    classes, is_known = None, np.ones(len(subjects), bool)
+    if dataset.label is not None:
+        codes = np.full(len(subjects), -1)
+        codes[timeline.slot] = recording.table.categories(dataset.label)[0]
+        is_known = codes >= 0
+        classes = codes[is_known]
+    order = _subject_order(subjects[is_known], classes, count)
+    if dataset.split == "time":
+        if timeline.instants is None:
+            raise GafcnnError("dataset.split=time needs a time column to tell which series are the latest.")
+        order = np.full(count, timeline.instants.max())
+        np.minimum.at(order, subjects, timeline.instants)
+    held = np.zeros(count, bool)
+    held[np.argsort(order, kind="stable")[max(_first_test_rank(count, test_size), 2) :]] = bool(test_size)
+    return np.isin(subjects, subjects[is_known][_sparing_classes(held, subjects[is_known], classes)])
+
+
+def _subject_order(subjects: np.ndarray, classes: np.ndarray | None, count: int = 0) -> np.ndarray:
+    """Shuffled. Subjects of a single class, such as patients and controls, are spread evenly through the order."""
+    count = count or int(subjects.max()) + 1
+    kinds = np.full(count, -1)
+    if classes is not None:
+        kinds[subjects] = classes
+        kinds[subjects[kinds[subjects] != classes]] = -1
+    return stratified_order(kinds)
+
+
+def _sparing_classes(held: np.ndarray, subjects: np.ndarray, classes: np.ndarray | None) -> np.ndarray:
+    """True at the items of the `held` subjects, less those subjects without whom a class would have nothing left."""
+    is_held = held[subjects]
+    if classes is None:
+        return is_held
+    return is_held & ~np.isin(subjects, subjects[is_held & ~keeping_every_class(is_held, classes)])
 
 
 def _series_for_test(recording: Recording, column: str, rule: Rule, test_size: float) -> np.ndarray:

@@ -5,22 +5,18 @@ import pyarrow as pa
 
 from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import encode, to_numpy
-from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
+from gafcnn.io.durations import describe_step
 from gafcnn.io.table import Table
 from gafcnn.io.time_kinds import mentions_time
 from gafcnn.io.time_parts import part_named
-from gafcnn.io.timestamps import TICKS_PER_UNIT, Times
+from gafcnn.io.timestamps import Times
 
 _SAMPLE = 100_000
 _COLUMNS_TRIED = 200
-_UNITS = (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 10**6), ("µs", 10**3), ("ns", 1))
 
 
-def describe_step(step: int, is_clock: bool = True) -> str:
-    if not is_clock:
-        return f"{step / TICKS_PER_UNIT:g}"
-    name, length = next((unit for unit in _UNITS if step >= unit[1] * 0.9995), _UNITS[-1])
-    return f"{step / length:.3g} {name}" if step < 1000 * length else f"{step // length} {name}"
+class FinerThanStep(GafcnnError):
+    """The rows are closer together than a model's, so that they must be averaged."""
 
 
 def sample_intervals(table: Table, intervals: np.ndarray, order: np.ndarray | None) -> np.ndarray:
@@ -65,7 +61,7 @@ def refuse_other_step(sample: np.ndarray, expected: int, is_clock: bool, name: s
     is_regular = _share_near(sample, own) >= 0.75
     is_far_off = len(sample) >= 10 and not 0.5 < own / expected < 2  # which alone tells irregular sampling apart
     if (is_regular and fitting < 0.25) or (is_far_off and (own < expected or fitting < 0.1)):
-        raise GafcnnError(
+        raise (FinerThanStep if own < expected else GafcnnError)(
             f"{name} has a row every {describe_step(own, is_clock)}, but the model was trained on one every "
             f"{describe_step(expected, is_clock)}. Resample the file, or train on data at this rate."
         )

@@ -6,7 +6,7 @@ from gafcnn.data.features import Features
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
-from gafcnn.data.timeline import describe_instant
+from gafcnn.io.durations import describe_instant
 
 _LISTED = 30
 

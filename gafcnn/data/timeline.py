@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gafcnn.data.calendar import Calendar, Week, find_week, whole_months
-from gafcnn.data.steps import describe_step, refuse_mostly_repeated, refuse_other_step, sample_intervals, usual_step
+from gafcnn.data.steps import refuse_mostly_repeated, refuse_other_step, sample_intervals, usual_step
+from gafcnn.io.durations import describe_step
 from gafcnn.io.table import Table
-from gafcnn.io.timestamps import TICKS_PER_UNIT, Times
+from gafcnn.io.timestamps import Times
 
 
 @dataclass(frozen=True)
@@ -130,12 +131,6 @@ def build_timeline(
         repeats=repeats if order is None else order[repeats],
         is_identity=order is None and not len(repeats) and n_slots == len(table),
     )
-
-
-def describe_instant(instant: int, is_clock: bool = True) -> str:
-    if not is_clock:
-        return f"{instant / TICKS_PER_UNIT:.12g}"
-    return str(np.datetime64(int(instant), "ns").astype("datetime64[s]")).replace("T", " ").removesuffix(":00")
 
 
 def _order(codes: np.ndarray, instants: np.ndarray | None) -> np.ndarray | None:

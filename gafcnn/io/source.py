@@ -3,38 +3,60 @@
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
 
-from gafcnn.config import SourceSettings
+from gafcnn.config import DatasetSettings, SourceSettings
 from gafcnn.errors import GafcnnError
 from gafcnn.io.archive import SUFFIXES, archive_table, find_splits
+from gafcnn.io.assemble import Assembler
+from gafcnn.io.assembly import FILE_COLUMN, Assembly
 from gafcnn.io.demo import demo_table
 from gafcnn.io.downloads import fetch
-from gafcnn.io.read import read_table
+from gafcnn.io.listing import Input, Source, list_inputs, read_inputs
+from gafcnn.io.pivot import refuse_unpivoted
 from gafcnn.io.table import Table
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+__all__ = ["Source", "is_archive_file", "open_source", "separate_test_source"]
 
 
-def open_source(source: "Source | None", settings: SourceSettings) -> Table:
-    """The table in `source`, or without one, the training data that `settings` name."""
+def open_source(
+    source: "Source | None", settings: SourceSettings, trained: Assembly | None = None, must_average: bool = False
+) -> Table:
+    """The table in `source`, or without one, the training data that `settings` name.
+
+    A single table is returned as it is read, unless the settings or the `trained` model ask for more.
+    """
     if source is None:
-        if settings.source == "demo":
-            return demo_table()
-        if settings.path is None:
+        if settings.source != "demo" and settings.path is None:
             raise GafcnnError("Name the data with dataset.path, or from Python, give a DataFrame as `data`.")
-        source = fetch(settings.path) if settings.source == "download" else settings.path
-    if not isinstance(source, str | os.PathLike):
-        return read_table(source, settings)
-    path = Path(source).expanduser()
-    if settings.source == "archive" and path.suffix.lower() in SUFFIXES:
-        return archive_table(path)
-    if settings.source == "archive" and (path.is_dir() or str(source) == settings.path):
-        return archive_table(find_splits(path)[0])
-    return read_table(path, settings)
+        source = fetch(str(settings.path)) if settings.source == "download" else settings.path
+    if settings.source == "archive" and isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        if path.suffix.lower() in SUFFIXES:
+            return archive_table(path)
+        if path.is_dir() or str(source) == settings.path:
+            return archive_table(find_splits(path)[0])
+    assembly = trained or (Assembly.asked_by(settings) if isinstance(settings, DatasetSettings) else Assembly())
+    inputs = list_inputs(demo_table() if source is None else source, settings, assembly.files)
+    tables = read_inputs(inputs)
+    if must_average or len(inputs) > 1 or _needs_assembling(inputs[0], tables[0], settings, assembly):
+        return Assembler(settings, assembly).assemble(inputs, tables, must_average)
+    (table,) = tables
+    if trained is None:
+        refuse_unpivoted(table, settings, assembly)
+        if settings.split_by is not None and (subject := table.find(settings.split_by)) in table.columns:
+            table.columns.remove(subject)
+    return table
+
+
+def _needs_assembling(source: Input, table: Table, settings: SourceSettings, assembly: Assembly) -> bool:
+    if settings.where or settings.zone or settings.hold or settings.labels or source.clock.model_fields_set:
+        return True
+    if not assembly.is_settled:
+        is_by_file = settings.group == FILE_COLUMN and not table.has(FILE_COLUMN)
+        return is_by_file or settings.pivot is not None or settings.step is not None
+    if assembly.are_recordings or (settings.pivot is not None and all(map(table.has, settings.pivot))):
+        return True
+    return bool(assembly.held) or any(kind.is_special for kind in assembly.kinds)
 
 
 def separate_test_source(source: "Source | None", settings: SourceSettings) -> Path | None:

@@ -78,13 +78,13 @@ class Table:
                 is_index = position == 1 or given.startswith("__")
                 is_time = is_index and (is_duration or _starts_with_time(column))
                 listed = is_time or not is_index
-                given = "time" if is_time and "time" not in map(_fold, cleaned) else str(position)
+                given = "time" if is_time and "time" not in map(fold, cleaned) else str(position)
                 uses[given] += 1
             unique = given if uses[given] == 1 else f"{given} ({position})"
             self._cells[unique] = column
             if is_duration:
                 self.durations.add(unique)
-            self._spellings.setdefault(_fold(given), []).append(unique)
+            self._spellings.setdefault(fold(given), []).append(unique)
             if listed:
                 self.columns.append(unique)
 
@@ -92,13 +92,13 @@ class Table:
         return self._length
 
     def has(self, name: str) -> bool:
-        return name in self._cells or _fold(name) in self._spellings
+        return name in self._cells or fold(name) in self._spellings
 
     def find(self, name: str) -> str:
         """The table's own spelling of a column's name."""
         if (cleaned := _clean(name)) in self._cells:
             return cleaned
-        found = self._spellings.get(_fold(name), [])
+        found = self._spellings.get(fold(name), [])
         if not found:
             raise GafcnnError(
                 f"{self.name} has no column '{name}'. {suggest(name, self.columns)}{self.advice_on_names}"
@@ -144,6 +144,18 @@ class Table:
 
     def head(self, count: int) -> Self:
         return self if count >= len(self) else self._with_cells({name: it[:count] for name, it in self._cells.items()})
+
+    def excerpt(self, column: str, cells: Cells, rows: np.ndarray) -> "Table":
+        """A table of one new column, whose `cells` come from these `rows` and are read as they would be here."""
+        return Table(
+            self.name,
+            [column],
+            [cells],
+            na_values=list(self.na_values),
+            decimal=self._decimal,
+            usual_decimal=self._usual_decimal,
+            locate=lambda row: self._locate(int(rows[row])),
+        )
 
     def _with_cells(self, cells: dict[str, Cells]) -> Self:
         table = copy.copy(self)
@@ -271,7 +283,7 @@ def _clean(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
     return _clean(unicodedata.normalize("NFKC", name)).casefold()
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -14,10 +14,14 @@ from gafcnn.config import Architecture, Coverage, Frozen, NewFile, ReadSettings,
 from gafcnn.data.cases import Cases, flags_at
 from gafcnn.data.features import Carried, Features, Flag, Prepared
 from gafcnn.data.recording import Axis, Recording, Rows
+from gafcnn.data.steps import FinerThanStep
 from gafcnn.data.targets import Targets
 from gafcnn.errors import GafcnnError, look_up
 from gafcnn.files import to_arrow
+from gafcnn.io.assembly import FILE_COLUMN, Assembled, Assembly
+from gafcnn.io.durations import MONTH
 from gafcnn.io.source import Source, open_source
+from gafcnn.io.table import Table
 from gafcnn.predictor.blend import Blend
 from gafcnn.predictor.intervals import Intervals
 from gafcnn.predictor.storage import Arrays, save_arrays
@@ -121,7 +125,8 @@ class Predictor:
         Where each row is predicted, a DataFrame's index carries over to the result.
         """
         asked = request(dataset, coverage)
-        return self.as_frame(self.prediction(self.open(data, asked.dataset), asked.coverage), data)
+        recording = self.open(data, asked.dataset)
+        return self.as_frame(self.prediction(recording, asked.coverage), data, recording)
 
     def stream(self, *, coverage: float | None = None, **dataset: Any) -> Stream:
         """A live predictor: give its `update` the new rows as they arrive."""
@@ -137,14 +142,18 @@ class Predictor:
 
     def open(self, source: Source, given: NewFile) -> Recording:
         settings, trained = self.source_for(given), self.spec.axis
-        table = open_source(source, settings)
-        for name in (*(given.time or ()), *filter(None, [given.group])):
+        table = source if isinstance(source, Assembled) else open_source(source, settings, self.assembly)
+        for name in () if isinstance(table, Assembled) else (*(given.time or ()), *filter(None, [given.group])):
             table.find(name)
-        recording = Recording.open(table, settings, trained)
-        if trained.group and not recording.axis.group:
+        try:
+            recording = Recording.open(table, settings, trained)
+        except FinerThanStep:
+            averaged = open_source(source if isinstance(table, Assembled) else table, settings, self.assembly, True)
+            recording = Recording.open(averaged, settings, trained)
+        if trained.group and not recording.axis.group and not (trained.assembly and trained.group == FILE_COLUMN):
             if self.spec.targets.per == "series" and self.spec.targets.window is None:
                 raise GafcnnError(
-                    f"{table.name} has no column '{settings.group}' to tell its series apart. "
+                    f"{table.name} has no column '{settings.group or trained.group}' to tell its series apart. "
                     "Add it, even for one series, or name another with dataset.group."
                 )
             log.warning(
@@ -154,6 +163,19 @@ class Predictor:
         if trained.time and not recording.axis.time and given.time is None:
             log.warning(f"Note: {table.name} has no time column, so its rows are taken oldest first, one step apart.")
         return recording
+
+    @property
+    def assembly(self) -> Assembly:
+        """How new files are put together."""
+        axis, targets = self.spec.axis, self.spec.targets
+        months = axis.calendar.months if axis.calendar else 0
+        return (axis.assembly or Assembly(time=axis.time, is_settled=True)).updated(
+            targets=tuple(targets.columns),
+            label=targets.label,
+            features=tuple(self.spec.features.columns),
+            causal=self.spec.architecture.causal,
+            step=months * MONTH or (axis.assembly and axis.assembly.step) or axis.step,
+        )
 
     def source_for(self, given: NewFile) -> SourceSettings:
         """The next export may differ, so the training file's layout settles only what it leaves open."""
@@ -206,10 +228,14 @@ class Predictor:
         predicted = targets.named({"": value, "_lower": lower, "_upper": upper})
         return Prediction(named_apart([*cases.identifiers, *predicted, ("flags", flag_names(flags))]), value, flags)
 
-    def as_frame(self, prediction: Prediction, source: Source) -> "pd.DataFrame":
+    def as_frame(self, prediction: Prediction, source: Source, recording: Recording) -> "pd.DataFrame":
         """With the index of a source that is a DataFrame, less any footer rows."""
         frame = prediction.to_frame()
-        if self.spec.targets.per != "row" or isinstance(source, str | os.PathLike):
+        if (
+            self.spec.targets.per != "row"
+            or isinstance(source, str | os.PathLike | Sequence | Table)
+            or not recording.keeps_rows
+        ):
             return frame
         return frame.set_axis(source.index[: len(frame)])
 

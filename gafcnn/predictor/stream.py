@@ -12,6 +12,7 @@ from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
 from gafcnn.io.source import Source
 from gafcnn.io.table import Table
+from gafcnn.predictor.intake import Intake
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,11 +40,15 @@ class Stream:
     def __init__(self, model: "Predictor", asked: Request) -> None:
         self._model, self._asked = model, asked
         self._tails: dict[str, _Tail] = {}
+        self._intake = Intake(model, asked.dataset)
 
     def update(self, rows: Source) -> "pd.DataFrame":
         """Predictions for `rows`, as `predict` would give them with all earlier rows before them."""
+        new = self._intake.open(rows, restart=self._tails.clear)
+        return self._intake.no_predictions() if new is None else self._predict(new, rows)
+
+    def _predict(self, new: Recording, rows: Source) -> "pd.DataFrame":
         model = self._model
-        new = model.open(rows, self._asked.dataset)
         names, parsed = new.timeline.group_names or [""], self._parsed(new)
         tails = {name: self._tails[name] for name in names if name in self._tails}
         if any(tail.rows.keys() != parsed.keys() for tail in tails.values()):
@@ -60,7 +65,7 @@ class Stream:
         cases = replace(Cases.to_predict(model.spec.targets, new), places=timeline.slot[n_kept:])
         is_merged = timeline.is_merged(causal=True)[n_kept:]
         prepared = model.prepare(joined, joined.rows(), carried)
-        frame = model.as_frame(model.tabulate(prepared, cases, is_merged, self._asked.coverage), rows)
+        frame = model.as_frame(model.tabulate(prepared, cases, is_merged, self._asked.coverage), rows, new)
         n_dropped = np.array([tails[name].n_dropped if name in tails else 0 for name in names])
         if model.spec.targets.lead and new.times is None:  # its rows are numbered from the group's first
             frame["row"] += (n_dropped + np.bincount(groups[:n_kept], minlength=len(names)))[groups[n_kept:]]

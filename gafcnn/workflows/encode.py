@@ -80,7 +80,8 @@ def write_fields(
         raw = recording.numbers(name)
         row[:] = fill(raw, rows.bounds, float(np.nanmedian(raw)), dataset.is_causal)
     window = dataset.n_timestamps
-    spans = group_spans(recording, rows) if is_archive else window_spans(rows, window, window)
+    is_whole = is_archive or (recording.axis.assembly is not None and recording.axis.assembly.are_recordings)
+    spans = group_spans(recording, rows) if is_whole else window_spans(rows, window, window)
     length = int(np.diff(spans).max())
     size = transform.image_size or length
     shape = (len(spans), len(names), len(encoding.channels), size, size)
@@ -108,7 +109,7 @@ def write_fields(
         extras["labels"] = np.array([*labels, ""])[codes]
     with output_folder("encode", folder) as place:
         path = Path(output).expanduser() if output else place / _FIELDS_FILE
-        refuse_overwriting(path, data)
+        refuse_overwriting(path, data, dataset.labels)
         shown = _write_npz(path, shape, batches(), extras, pictures)
         for sample, images in enumerate(shown, start=1):
             for feature, image in enumerate(images, start=1):

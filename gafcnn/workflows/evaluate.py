@@ -3,7 +3,10 @@
 import logging
 from typing import Any
 
+import numpy as np
+
 from gafcnn.config import DatasetSettings, Device, Settings, request, validated
+from gafcnn.data.clocks import note_clock_shift
 from gafcnn.errors import GafcnnError
 from gafcnn.io.source import Source
 from gafcnn.predictor.model import Predictor
@@ -50,6 +53,7 @@ def evaluate(
             outcome, name = _training_data(model, settings.dataset).score(model, settings), "its test rows"
         else:
             other, training = model.open(data, asked.dataset), None
+            note_clock_shift(other, np.ones(other.timeline.n_slots, bool))
             try:
                 if baselines:
                     opened = _training_data(model, settings.dataset, advice="")

@@ -42,7 +42,9 @@ def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
         raise GafcnnError(f"Predictions are written as CSV, so output={output} should end in .csv.")
     with output_folder("predict", folder) if output is None else nullcontext(Path()) as place:
         path = Path(output).expanduser() if output else place / "predictions.csv"
-        refuse_overwriting(path, source, model.record.settings["dataset"]["path"])
+        refuse_overwriting(
+            path, source, model.record.settings["dataset"]["path"], model.spec.source.labels, asked.dataset.labels
+        )
         refuse_replacing(path, is_predictions)
         prediction = model.prediction(model.open(source, asked.dataset), asked.coverage)
         write_csv(path, prediction.columns)

@@ -15,6 +15,7 @@ from typing import Any
 
 from gafcnn.config import CONFIG_FILE
 from gafcnn.errors import GafcnnError
+from gafcnn.io.listing import files_in
 from gafcnn.workflows.folders import FIGURES, MODEL_FILE, RESULT_FILES, RUN_FILES, PathLike, read_settings
 
 Recogniser = Callable[[Path], bool]
@@ -49,9 +50,10 @@ def refuse_replacing_in(folder: PathLike | None, own: Iterable[tuple[str, Recogn
 
 def refuse_overwriting(output: PathLike, *inputs: Any) -> None:
     """An input is kept even if it is earlier output."""
-    for source in inputs:
-        with suppress(OSError, TypeError):
-            if Path(output).expanduser().samefile(Path(source).expanduser()):
+    path = Path(output).expanduser()
+    for source in (file for named in inputs for file in files_in(named)) if os.path.lexists(path) else ():
+        with suppress(OSError):
+            if path.samefile(source):
                 raise GafcnnError(f"Writing {output} would overwrite {source}. Choose another name.")
 
 

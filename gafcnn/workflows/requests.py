@@ -2,31 +2,31 @@
 
 from pydantic import Field
 
-from gafcnn.config import Device, Frozen, Request
+from gafcnn.config import Device, Frozen, Paths, Request
 
 
 class Resume(Frozen):
     resume: str
-    input: str | None = None
+    input: Paths | None = None
     device: Device | None = None
 
 
 class Predict(Request):
     run: str
-    input: str
+    input: Paths
     output: str | None = None
     device: Device = "auto"
 
 
 class Eval(Request):
     run: str
-    input: str | None = None
+    input: Paths | None = None
     device: Device = "auto"
     baselines: bool = True
     report: bool = True
 
 
 class Encode(Frozen):
-    input: str
+    input: Paths
     output: str | None = None
     pictures: int = Field(8, ge=0, le=1000)

@@ -3,7 +3,6 @@
 import io
 import json
 import logging
-import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -16,6 +15,7 @@ import torch
 from gafcnn.config import Device, Settings
 from gafcnn.errors import is_mistake, is_out_of_memory
 from gafcnn.io.demo import write_demo
+from gafcnn.io.listing import is_on_disk
 from gafcnn.io.source import Source
 from gafcnn.models.build import check_settings
 from gafcnn.predictor.model import Predictor
@@ -60,7 +60,7 @@ def train(data: "Source | None" = None, *, output: PathLike | None = None, verbo
     from gafcnn.compose import from_keywords
 
     choices = {} if data is None else {"dataset": "csv"}
-    if isinstance(data, str | os.PathLike):
+    if is_on_disk(data):
         keys["path"], data = data, None
     settings = from_keywords(choices, keys)
     with console(verbose):

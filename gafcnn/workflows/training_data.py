@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gafcnn.config import DatasetSettings, NewFile, Settings
+from gafcnn.data.clocks import note_clock_shift
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.io.source import Source, open_source, separate_test_source
@@ -23,7 +24,9 @@ class TrainingData:
     def open(cls, dataset: DatasetSettings, data: "Source | None" = None) -> "TrainingData":
         recording = Recording.open(open_source(data, dataset), dataset)
         test_file = separate_test_source(data, dataset) if dataset.test_size else None
-        return cls(recording, Split.of(recording, dataset, 0 if test_file else dataset.test_size), test_file)
+        split = Split.of(recording, dataset, 0 if test_file else dataset.test_size)
+        note_clock_shift(recording, split.training)
+        return cls(recording, split, test_file)
 
     def trained(self, model: Predictor) -> bool:
         """Whether these training rows are the ones that `model` learnt from."""

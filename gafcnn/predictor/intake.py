@@ -1,0 +1,75 @@
+"""How a stream takes in rows: as they are, or through a feed that waits for each step to end."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gafcnn.config import NewFile
+from gafcnn.data.recording import Recording
+from gafcnn.errors import GafcnnError
+from gafcnn.io.assemble import NoCompleteStep
+from gafcnn.io.assembly import Assembled
+from gafcnn.io.feed import Feed
+from gafcnn.io.source import Source
+from gafcnn.io.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gafcnn.predictor.model import Predictor
+
+_ROWS_TO_SHOW_A_RATE = 4
+
+
+class Intake:
+    """A model that was trained on plain rows gets a feed if the stream's first rows turn out to need averaging."""
+
+    def __init__(self, model: "Predictor", given: NewFile) -> None:
+        self._model, self._given = model, given
+        self._first: list[Table] | None = []  # until they are enough to show their rate
+        is_fed = model.assembly.averages or model.assembly.held or model.source_for(given).pivot
+        self._feed = self._new_feed() if is_fed else None
+
+    def open(self, rows: Source, restart: Callable[[], None]) -> Recording | None:
+        """None if the rows complete no step. `restart` is called if the earlier rows must be taken in anew."""
+        if self._feed is not None:
+            return self._fed(self._feed, rows)
+        if (new := self._unless_finer(rows)) is None:
+            return self._begin_feed(rows)
+        if self._first is not None and new.times is not None and not isinstance(new.table, Assembled):
+            first = self._first = [*self._first, new.table]
+            if sum(map(len, first)) >= _ROWS_TO_SHOW_A_RATE:
+                self._first = None
+                with suppress(GafcnnError):  # the stream itself judges rows that do not fit together
+                    if len(first) > 1 and self._unless_finer(first) is None:
+                        restart()
+                        return self._begin_feed(first)
+        return new
+
+    def _unless_finer(self, rows: Source) -> Recording | None:
+        try:
+            new = self._model.open(rows, self._given)
+        except NoCompleteStep:
+            return None
+        return None if new.axis.assembly is not None and new.axis.assembly.averages else new
+
+    def _begin_feed(self, rows: Source) -> Recording | None:
+        self._feed = self._new_feed()
+        return self._fed(self._feed, rows)
+
+    def no_predictions(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        spec = self._model.spec
+        columns = {name: np.empty(0, "datetime64[ns]") for name in spec.axis.time}
+        columns |= {name + part: np.empty(0) for name in spec.targets.columns for part in ("", "_lower", "_upper")}
+        return pd.DataFrame(columns | {"flags": np.empty(0, str)})
+
+    def _new_feed(self) -> Feed:
+        return Feed(self._model.source_for(self._given), self._model.assembly)
+
+    def _fed(self, feed: Feed, rows: Source) -> Recording | None:
+        table = feed.update(rows)
+        return None if table is None else self._model.open(table, self._given)
