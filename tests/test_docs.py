@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from support import ROOT, plant, train
@@ -29,9 +30,10 @@ def follow(page, cli):
 
 
 def test_calibrating_a_sensor(cli):
-    follow("calibrate.md", cli)
+    variables = follow("calibrate.md", cli)
     assert pd.read_csv("calibrated.csv").simulated_co.corr(pd.read_csv("example/demo.csv").simulated_co) > 0.9
     assert Path("calibration/report.html").exists()
+    assert np.corrcoef(pd.read_csv("ozone.csv").O3, variables["hourly"].O3)[0, 1] > 0.97
 
 
 def test_a_live_soft_sensor(cli):
@@ -66,7 +68,7 @@ def test_a_new_encoder_and_component_train_and_reload(cli, monkeypatch):
 
 
 def test_every_key_is_documented():
-    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("configuration.md", "data.md"))
+    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in ("configuration.md", "data.md", "sources.md"))
     names = {key.rpartition(".")[2] for key in keys_of(Settings) if "." in key} - {"name", "source", "form"}
     assert [name for name in names if not re.search(rf"[`.]{name}`", text)] == []
 
