@@ -37,5 +37,14 @@ def is_list_of_paths(text: str) -> bool:
     return text.startswith("[") and text.endswith("]") and not os.path.lexists(text)
 
 
+def lists_by_name(text: str) -> dict[str, list[str | None]]:
+    """`{CO(GT):[0,null], level:[0,100]}`."""
+    entries = re.findall(r"(.+?):\s*\[([^\[\]]*)\]\s*(?:,|$)", text.strip().removeprefix("{").removesuffix("}"))
+    return {
+        _unquoted(name.strip()): [None if it.strip() == "null" else it for it in items.split(",")]
+        for name, items in entries or [(text, "")]
+    }
+
+
 def _unquoted(text: str) -> str:
     return text.strip()[1:-1] if _QUOTED.fullmatch(text) else text

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from gafcnn.arguments import is_list_of_paths, split_outside_brackets, text_value
+from gafcnn.arguments import is_list_of_paths, lists_by_name, split_outside_brackets, text_value
 from gafcnn.config import Settings, keys_of, unknown_key, validated
 from gafcnn.errors import GafcnnError, suggest
 
@@ -97,6 +97,8 @@ def _settings(config: DictConfig, values: Mapping[str, Any]) -> Settings:
         group, _, name = key.rpartition(".")
         (tree.setdefault(group, {}) if group else tree)[name] = value
     dataset = tree["dataset"]
+    if isinstance(dataset.get("bounds"), str):
+        dataset["bounds"] = lists_by_name(dataset["bounds"])
     if dataset.get("n_timestamps") is None:
         dataset["n_timestamps"] = _WINDOWS.get(tree["model"].get("form"), 1)
     if dataset.get("source") == "demo" and dataset.get("path") is not None:
@@ -130,6 +132,8 @@ def _for_hydra(override: str, is_sweep: bool) -> str:
         raise GafcnnError(f"{key} is only a label. To choose, write {key.removesuffix('.name')}={value}.")
     if not prefix and key not in (known := keys_of(Settings)):
         raise unknown_key(key, known)
+    if key == "dataset.bounds" and value.startswith("{"):  # Hydra's grammar rejects many column names as keys
+        return f"{prefix}{key}={_quoted(value)}"
     if key not in _TEXT_KEYS or (is_sweep and value.startswith("choice(")):
         return f"{prefix}{key}={value}"
     is_list = key.removeprefix("dataset.") in _LIST_KEYS

@@ -41,6 +41,8 @@ Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=2048)], ...], BeforeValidator(_as_list), Field(min_length=1, max_length=16)
 ]
 Coverage = Annotated[float, Field(ge=0.5, le=0.99)]
+Bounds = tuple[float | None, float | None]
+SplitRule = Literal["time", "group", "each_group"]
 Device = Literal["auto", "cpu", "cuda"]
 ClockUnit = Literal["hours", "minutes", "seconds", "hhmm", "hhmmss"]  # of a time of day that is written as a number
 
@@ -118,9 +120,11 @@ class DatasetSettings(SourceSettings):
     targets: Names
     label: str | None
     drop: Names
-    split: Literal["time", "group"] | None
+    split: SplitRule | None
+    real_values: Annotated[tuple[float, ...], BeforeValidator(_as_list)] = ()
+    bounds: dict[str, Bounds] | Bounds | None = None
     calendar: bool
-    pca: PositiveInt | Annotated[float, Field(gt=0, lt=1)] | None
+    pca: PositiveInt | Annotated[float, Field(gt=0, le=1)] | None
     n_timestamps: int = Field(ge=1, le=MAX_WINDOW)
     test_size: float = Field(ge=0, lt=1)
     val_size: float = Field(gt=0, le=0.5)
@@ -218,6 +222,7 @@ class Architecture(Frozen):
     causal: bool
     batch_size: PositiveInt  # the most windows to predict at a time
     components: Names = ()
+    detail_lags: tuple[PositiveInt, ...] = ()  # at which a series is encoded before it is shrunk
     row_mixed_in: bool = False  # see models.released
 
 

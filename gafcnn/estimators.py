@@ -51,9 +51,9 @@ class _Estimator(BaseEstimator):
 
     def _train(self, frame: pd.DataFrame, **columns: Any) -> Self:
         with _as_value_errors():
-            settings = from_keywords({"dataset": "csv"}, self.get_params() | columns)
+            settings = from_keywords({"dataset": "csv"}, self.get_params() | columns | {"test_size": 0})
             recording = Recording.open(open_source(frame, settings.dataset), settings.dataset)
-            self.model_ = fit(settings, recording, Split.of(recording, settings.dataset, 0), fewest_labels=2)
+            self.model_ = fit(settings, recording, Split.of(recording, settings.dataset), fewest_labels=2)
         return self
 
     def _predicted(self, frame: pd.DataFrame) -> np.ndarray:

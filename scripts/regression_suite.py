@@ -90,7 +90,7 @@ def baseline(task: Task, frame: pd.DataFrame, name: str) -> np.ndarray:
     rows, count = np.arange(labels.shape[1]), len(task.features)
     columns = LagColumns.within_limit(count, count, () if name == "boosting, row" else LAGS, task.causal)
     make = ridge if name == "ridge, lags" else boosting
-    return predict_on_lags(make, columns, Examples(prepared, rows, labels, rows), prepared, origins, split)
+    return predict_on_lags(make, columns, Examples(prepared, rows, labels, rows, rows >= 0), prepared, origins, split)
 
 
 def network(task: Task, frame: pd.DataFrame, **keys: Any) -> Figures:

@@ -85,7 +85,7 @@ def test_a_stream_matches_batch_prediction(keys):
     stream, edges = model.stream(), [0, 1, 2, 3, 50, 51, *range(90, 700, 61), 701, 702, len(frame)]
     live = pd.concat(stream.update(frame[start:stop]) for start, stop in itertools.pairwise(edges))
     pd.testing.assert_frame_equal(live, model.predict(frame), rtol=1e-5, check_dtype=False)
-    assert sum(map(len, stream._tails.values())) < 300
+    assert sum(map(len, stream._tails.values())) < 400
 
 
 def test_a_stream_refuses_a_late_row_and_carries_on():

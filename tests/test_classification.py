@@ -62,9 +62,9 @@ def test_archive_files_train_evaluate_and_predict(cli, suffix, model):
     assert gafcnn.evaluate("run", report=False).metrics["test"] == scores
     cli("predict", "run=run", f"input=set/Waves_TEST{suffix}", "output=labels.csv")
     predicted = pd.read_csv("labels.csv")
-    assert predicted.columns.tolist() == ["series", "label", "p_=fast", "p_slow"]
+    assert predicted.columns.tolist() == ["series", "label", "p_=fast", "p_slow", "flags"]
     assert predicted.label.tolist() == ["slow", "'=fast"] * 6
-    np.testing.assert_allclose(predicted.iloc[:, 2:].sum(axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(predicted.iloc[:, 2:4].sum(axis=1), 1, rtol=1e-5)
 
 
 def test_the_test_file_influences_nothing(cli):
@@ -87,8 +87,8 @@ def test_groups_are_split_whole_and_in_proportion():
     run = train(as_table(*waves(30)), label="kind", group="id", transform={"scaling": "sample", "image_size": 20})
     tested = pd.read_csv(run.folder / "predictions_test.csv")
     assert tested.id.is_unique and tested.label_true.value_counts().tolist() == [3, 3]
-    with pytest.raises(gafcnn.GafcnnError, match="no column 'id'"):
-        run.model.predict(as_table(*waves(2)).drop(columns="id"))
+    one = as_table(*waves(2)).query("id == 's1'")
+    assert run.model.predict(one[["x"]]).equals(run.model.predict(one).drop(columns="id"))
 
 
 def test_windows_of_a_long_recording():

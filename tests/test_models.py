@@ -22,15 +22,7 @@ from gafcnn.models.row_networks import Batch
 from gafcnn.training.optimiser import AdamW
 
 UNIT = Scale(low=0, high=1, median=0.5, std=0.3)
-FEATURES = Features(
-    numeric={"a": UNIT, "b": UNIT},
-    projection=None,
-    categories={"c": ("on",)},
-    often_blank=(),
-    calendar=False,
-    often_missing=(),
-    causal=False,
-)
+FEATURES = Features(numeric={"a": UNIT, "b": UNIT}, categories={"c": ("on",)})
 NUMBERS = Targets(per="row", numbers=[Number(column=it, lead=0, scale=UNIT) for it in "yz"])
 CLASSES = Targets(per="series", label="kind", classes=tuple("pqrs"))
 MODELS = ["densenet", "band", "original"]

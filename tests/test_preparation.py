@@ -40,7 +40,7 @@ def test_one_wild_value_does_not_set_the_range_but_a_rare_burst_does():
 def test_pca_keeps_the_asked_share_of_variance():
     a, b = np.random.default_rng(0).normal(size=(2, 200))
     values = np.stack([a, 2 * a, -a, b, 0 * a])
-    assert [len(Projection.fit(values, keep).offsets) for keep in (0.7, 0.9, 1, 5)] == [1, 2, 1, 2]
+    assert [len(Projection.fit(values, keep).offsets) for keep in (0.7, 0.9, 1, 1.0, 5)] == [1, 2, 1, 2, 2]
 
 
 def test_members_hold_out_different_blocks_and_all_keep_the_latest_rows():
@@ -110,8 +110,8 @@ def test_categories_and_calendar_are_learnt():
     assert flags.index[flags.str.contains("new_category")].tolist() == [99]
 
 
-def test_pca_trains_on_components():
-    run = train(plant().assign(twin=lambda it: 2 * it.a), pca=2)
+def test_pca_trains_on_the_components_that_hold_all_the_variance():
+    run = train(plant().assign(twin=lambda it: 2 * it.a), pca=1.0)
     assert run.model.spec.features.names == ["component 1", "component 2"] and run.metrics["test"]["nrmse"] < 0.5
 
 
@@ -130,3 +130,9 @@ def test_rows_at_a_faster_rate_are_flagged():
     frame.loc[400:, "time"] = pd.date_range(frame.time[400], periods=60, freq="10min")
     merged = train(plant()).model.predict(frame)["flags"].str.contains("merged")
     assert not merged[:400].any() and merged[400:].all()
+
+
+def test_rows_at_a_slower_rate_are_flagged():
+    frame = plant().drop(index=range(301, 400, 2))
+    flags = train(plant()).model.predict(frame)["flags"]
+    assert flags.index[flags.str.contains("after_gap")].tolist() == list(range(302, 400, 2))

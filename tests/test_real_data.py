@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support import BRIEF
 
-AIR = ["dataset.targets=[CO(GT)]", "dataset.na_values=[-200]"]
+AIR = ["dataset.targets=[CO(GT)]"]
 FILES = [
     ("air_quality/AirQualityUCI.csv", 9357, AIR),
     ("air_quality/AirQualityUCI.xlsx", 9357, AIR),

@@ -173,11 +173,13 @@ def test_the_row_head_sees_one_row_and_gets_no_share_of_a_delayed_target():
     assert forwards.corr(frame.y) > 0.9
 
 
-def test_a_drifting_offset_is_predicted_at_its_latest_level():
-    frame = plant(1500)
-    frame["y"] += np.linspace(0, 20, 1500).clip(max=16)
-    run = train(frame, steps=150, model={"name": "band", "members": 1})
-    assert abs(run.metrics["test"]["targets"]["y"]["bias"]) < 2  # the mean level would miss by 8
+@pytest.mark.parametrize("model", [{"name": "band", "members": 1}, "band", "densenet"], ids=str)
+@pytest.mark.parametrize("drift", [np.linspace(0, 20, 1500).clip(max=16), np.arange(1500).clip(300, 600) / 20])
+def test_a_drifting_offset_is_predicted_at_its_latest_level_and_judged_at_its_own(model, drift):
+    run = train(plant(1500).assign(y=lambda it: it.y + drift), steps=80, model=model)
+    tested = pd.read_csv(run.folder / "predictions_test.csv")
+    assert abs(run.metrics["test"]["targets"]["y"]["bias"]) < 1  # the mean level would miss by 6 or 8
+    assert run.metrics["validation"]["targets"]["y"]["rmse"] < 2 and (tested.y_upper - tested.y_lower).median() < 6
 
 
 def test_no_test_rows():
@@ -205,7 +207,8 @@ def test_flags_mark_the_right_rows():
     model = train(frame, test_size=0).model
     frame.loc[100, "a"], frame.loc[200, "b"] = np.nan, 50
     flags = model.predict(frame)["flags"]
-    assert flags[16:-16][flags != ""].to_dict() == {100: "filled", 200: "out_of_range"}
+    around = dict.fromkeys(range(176, 225), "near_outlier")
+    assert flags[16:-16][flags != ""].to_dict() == around | {100: "filled", 200: "out_of_range|wild|near_outlier"}
     assert (flags[:16] == "short_context").all() and (flags[-16:] == "short_context").all()
 
 
@@ -256,7 +259,7 @@ def test_a_wild_target_value_is_counted_and_does_not_flatter_the_score(capsys):
     frame = plant().assign(y=np.random.default_rng(1).normal(size=400))
     frame.loc[[50], "y"] = -9999
     assert train(frame, verbose=True).metrics["test"]["nrmse"] > 0.8
-    assert "y (1 capped)" in capsys.readouterr().out
+    assert "y (1 set aside)" in capsys.readouterr().out
 
 
 def test_a_validation_share_under_one_row_and_a_footer_in_a_frame():

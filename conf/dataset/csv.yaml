@@ -10,6 +10,8 @@ time: null
 group: null
 split: null
 split_by: null
+real_values: []
+bounds: null
 max_gap: 12
 step: null
 stamp: null

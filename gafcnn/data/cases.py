@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gafcnn.data.features import Features, Flag, Prepared
+from gafcnn.data.features import Features, Prepared
+from gafcnn.data.flags import FAULTY
 from gafcnn.data.lags import shifted
 from gafcnn.data.later import forecast_identifiers
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.spans import count_in, input_rows_of, labels_of
+from gafcnn.data.scale import is_wild
+from gafcnn.data.spans import input_rows_of, labels_of
 from gafcnn.data.split import (
     Split,
     keeping_every_class,
@@ -21,6 +23,7 @@ from gafcnn.data.split import (
 )
 from gafcnn.data.targets import Targets
 from gafcnn.errors import GafcnnError
+from gafcnn.io.codes import looks_like_code
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Cases:
             labelled = _series(
                 targets, recording, rows, spans[labels_of(spans, recording, rows, targets.label)[0] >= 0]
             )
-            codes, names = labels_of(labelled.places, recording, rows, targets.label)
+            codes, names = labels_of(labelled.places, recording, rows, targets.label, targets.usual_counts)
             return cls(rows, labelled.places, labelled.identifiers, np.array(names, object)[None, codes])
         timeline = recording.timeline
         input_rows = np.arange(len(recording.table)) if mask is None else np.flatnonzero(mask[timeline.slot])
@@ -59,7 +62,9 @@ class Cases:
             raise GafcnnError("No test row lies dataset.horizon steps after an earlier row. Shorten the horizon.")
         input_rows = input_rows[reachable]
         numbering = [] if recording.axis.time else [("row", input_rows + 1)]
-        truth = np.stack([recording.table.numbers(column)[input_rows] for column in targets.columns])
+        truth = np.stack([recording.readings(column)[input_rows] for column in targets.columns])
+        for values, unit in zip(truth, targets.to_unit(truth), strict=True):  # a code that training never saw
+            values[np.isin(values, [it for it in np.unique(values[is_wild(unit)]) if looks_like_code(it)])] = np.nan
         return cls(
             recording.rows(), origins[reachable], numbering + list(recording.identifiers(input_rows).items()), truth
         )
@@ -76,13 +81,6 @@ def _series(targets: Targets, recording: Recording, rows: Rows, spans: np.ndarra
     return Cases(rows, spans[order], columns)
 
 
-def flags_at(flags: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """A series has the flags of any of its rows."""
-    if places.ndim == 1:
-        return flags[places]
-    return np.bitwise_or.reduce([(count_in(places, flags & flag) > 0) * flags.dtype.type(flag) for flag in Flag])
-
-
 @dataclass(frozen=True)
 class Examples:
     """The training rows, prepared apart from all others, and their labelled rows or series."""
@@ -91,6 +89,7 @@ class Examples:
     places: np.ndarray
     labels: np.ndarray  # see `Targets.labels`
     ranks: np.ndarray  # of each in (0, 1), rising toward the test rows
+    is_sound: np.ndarray  # a row with a faulty input is not: it teaches little, and would mislead a closed form
     subjects: np.ndarray | None = None  # see `Split.subjects`
 
     @classmethod
@@ -106,7 +105,10 @@ class Examples:
         else:  # neighbours are alike, so they are held out in stretches
             position = rows.of(progress(recording, split.rule))[starts]
         subjects = None if split.subjects is None else rows.of(split.subjects)[starts]
-        return cls(features.apply(recording, rows), places, labels, ranks_of(position), subjects)
+        prepared = features.apply(recording, rows)
+        is_sound = prepared.flags[places] & FAULTY == 0 if targets.per == "row" else np.ones(len(places), bool)
+        has_enough = (~np.isnan(labels[:, is_sound])).sum(1).min() > 1
+        return cls(prepared, places, labels, ranks_of(position), is_sound | (not has_enough), subjects)
 
     def held_out(self, members: int, val_size: float, are_classes: bool) -> np.ndarray:
         """(members, examples): True where a member does not train."""
@@ -115,7 +117,8 @@ class Examples:
         blocks = validation_blocks(self.ranks, members, val_size)
         return np.stack([keeping_every_class(block, self.labels[0]) for block in blocks]) if are_classes else blocks
 
-    def without(self, chosen: np.ndarray) -> "Examples":
-        kept = np.delete(np.arange(len(self.places)), chosen)
-        subjects = None if self.subjects is None else self.subjects[kept]
-        return Examples(self.prepared, self.places[kept], self.labels[:, kept], self.ranks[kept], subjects)
+    def only(self, kept: np.ndarray) -> "Examples":
+        if kept.all():
+            return self
+        parts = (self.places[kept], self.labels[:, kept], self.ranks[kept], self.is_sound[kept])
+        return Examples(self.prepared, *parts, None if self.subjects is None else self.subjects[kept])

@@ -1,16 +1,20 @@
 """Which columns of a table are its features."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from gafcnn.config import DatasetSettings
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.errors import GafcnnError
+from gafcnn.io.codes import find_codes
 from gafcnn.io.time_kinds import kinds_of
 
 MAX_FEATURES = 1000
 MAX_CATEGORIES = 1000
 _MAX_DEFAULT_CATEGORIES = 50
 OFTEN_MISSING = 0.01  # of the rows
+_FEWEST_STEPS = 8
 
 
 def choose_features(recording: Recording, dataset: DatasetSettings, training: Rows) -> tuple[list[str], dict[str, str]]:
@@ -41,10 +45,31 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
         if reason:
             left_out[column] = reason
     features = [column for column in candidates if column not in left_out]
+    if dataset.features is None:
+        within_groups = not dataset.is_classification and dataset.split != "group"
+        one_way = [
+            it for it in features if it not in predicted and _runs_one_way(recording, it, training, within_groups)
+        ]
+        if len(one_way) < len(features):  # a sweep of the only input is an experiment
+            left_out |= dict.fromkeys(one_way, "only rises or falls")
+            features = [column for column in features if column not in one_way]
     if not features and not dataset.calendar:
         reasons = "".join(f" '{column}': {reason}." for column, reason in list(left_out.items())[:5])
         raise GafcnnError(f"{table.name} has no column to use as a feature.{reasons}")
     return features, left_out
+
+
+def codes_in(recording: Recording, dataset: DatasetSettings, training: Rows) -> dict[str, tuple[float, ...]]:
+    """Each column's missing-value codes, as the training rows show them."""
+    table, structure = recording.table, (*recording.axis.time, recording.axis.group, dataset.label)
+    is_training = slice(None) if training.mask is None else training.mask[recording.timeline.slot]
+    named = table.columns if dataset.features is None else map(table.find, (*dataset.features, *dataset.targets))
+    columns = []
+    for column in (it for it in named if it not in structure and not table.is_text(it)):
+        with suppress(GafcnnError):  # junk in a column matters only once that is used
+            table.numbers(column)
+            columns.append(column)
+    return find_codes(columns, lambda column: table.numbers(column)[is_training], dataset.real_values)
 
 
 def category_counts(recording: Recording, column: str, rows: Rows) -> dict[str, int]:
@@ -83,3 +108,17 @@ def _why_unusable(recording: Recording, column: str, training: Rows, is_named: b
     if np.nanmin(values) == np.nanmax(values):
         return "constant"
     return "a row counter" if recording.table.is_counter(column) else None
+
+
+def _runs_one_way(recording: Recording, column: str, training: Rows, within_groups: bool) -> bool:
+    """Whether later rows are bound to leave its range: through the file or `within_groups`, but for one reset."""
+    if recording.table.is_text(column):
+        return False
+    values = training.of(recording.numbers(column))
+    is_present = ~np.isnan(values)
+    steps, groups = np.diff(values[is_present]), training.of(recording.groups())[is_present]
+    for counted in (steps, steps[np.diff(groups) == 0]) if within_groups else (steps,):
+        fewer, more = sorted([np.count_nonzero(counted < 0), np.count_nonzero(counted > 0)])
+        if more >= _FEWEST_STEPS and fewer <= (more >= 100):
+            return True
+    return False

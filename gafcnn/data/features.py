@@ -1,42 +1,41 @@
 """From a recording's feature columns to the scaled, gap-free series that a network reads."""
 
-from collections.abc import Iterator
-from enum import IntFlag
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from gafcnn.config import DatasetSettings, Frozen
 from gafcnn.data.columns import OFTEN_MISSING, category_counts, is_often_blank
-from gafcnn.data.fill import fill
+from gafcnn.data.fill import Gaps, fill
+from gafcnn.data.flags import Flag
+from gafcnn.data.health import Habits, History, spread_to
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.scale import Projection, Scale, compress_wild
+from gafcnn.data.scale import Projection, Scale, compress_wild, is_wild
 from gafcnn.errors import GafcnnError
 from gafcnn.io.dates import DAY
 
 MAX_SERIES_CELLS = 1_000_000_000
 _ENCODED_CATEGORIES = 32  # the commonest of each column; the others share the all-zero code
 _CALENDAR = ("hour of day", "hour of day", "weekday", "weekday", "weekday")
+_FAR = 0.5  # ranges outside the training range, from where a value upsets the rows around it
+_NEARBY = 24  # rows on either side, or twice as many after it in a causal model
+
+Carried = dict[str, History]
 
 
-class Flag(IntFlag):
-    """Why a row's prediction deserves less trust."""
+class Doubt(NamedTuple):
+    """Where a column is unreliable, and how much: at 1, it is as good as knowing only its usual value."""
 
-    filled = 1
-    out_of_range = 2
-    short_context = 4
-    new_category = 8
-    merged = 16
+    rows: np.ndarray
+    amounts: np.ndarray
 
 
 class Prepared(NamedTuple):
     values: np.ndarray  # (series, rows) in float32
     bounds: np.ndarray
     flags: np.ndarray  # of each row
-
-
-# What rows that a stream has dropped leave behind: each column's last reading before each segment, or NaN.
-Carried = dict[str, np.ndarray]
+    doubts: Mapping[str, Doubt] = {}
 
 
 class Features(Frozen):
@@ -45,12 +44,14 @@ class Features(Frozen):
     """
 
     numeric: dict[str, Scale]
-    projection: Projection | None
-    categories: dict[str, tuple[str, ...]]
-    often_blank: tuple[str, ...]  # of the categories: there a blank is a state, such as "no holiday", and is not filled
-    calendar: bool
-    often_missing: tuple[str, ...]
-    causal: bool
+    projection: Projection | None = None
+    categories: dict[str, tuple[str, ...]] = {}
+    often_blank: tuple[str, ...] = ()  # of the categories: a blank is a state, such as "no holiday", and is not filled
+    calendar: bool = False
+    often_missing: tuple[str, ...] = ()
+    causal: bool = False
+    habits: dict[str, Habits] = {}
+    keeps_wild: bool = False  # a spike may be what tells a class
 
     @classmethod
     def fit(
@@ -60,6 +61,7 @@ class Features(Frozen):
         training: Rows,
         dataset: DatasetSettings,
         bursts: np.ndarray | None,
+        is_labelled: np.ndarray,
     ) -> "Features":
         numeric, categories, often_missing, often_blank = {}, {}, [], []
         for column in columns:
@@ -75,12 +77,15 @@ class Features(Frozen):
                 often_missing.append(column)
         features = cls(
             numeric=numeric,
-            projection=None,
             categories=categories,
             often_blank=tuple(often_blank),
             calendar=dataset.calendar,
             often_missing=() if dataset.pca else tuple(often_missing),
             causal=dataset.is_causal,
+            keeps_wild=dataset.is_classification,
+        )
+        features = features.model_copy(
+            update={"habits": features._habits(recording, training, dataset.max_gap, is_labelled)}
         )
         if dataset.pca is None:
             return features
@@ -115,37 +120,108 @@ class Features(Frozen):
         if (cells := max(n_series, len(self.numeric)) * n_rows) > MAX_SERIES_CELLS:
             raise GafcnnError(f"Rows times features make {cells:,} values; the limit is {MAX_SERIES_CELLS:,}.")
         carried = carried or self.nothing_carried(len(rows.bounds) - 1)
-        values, flags = np.empty((n_series, n_rows), np.float32), np.zeros(n_rows, np.uint8)
+        values, flags = np.empty((n_series, n_rows), np.float32), np.zeros(n_rows, np.uint16)
         scaled = np.empty((len(self.numeric), n_rows), np.float32) if self.projection else values
         was_filled = dict(zip(self.often_missing, values[n_series - len(self.often_missing) :], strict=True))
-        for index, (column, scale) in enumerate(self.numeric.items()):
+        doubts, n_absent = {}, np.zeros(n_rows, np.int16)
+        for index, column in enumerate(self.numeric):
             raw = rows.of(recording.numbers(column, self.causal))
-            is_missing = np.isnan(raw)
-            flags |= is_missing * np.uint8(Flag.filled) | scale.is_outside(raw) * np.uint8(Flag.out_of_range)
-            earlier = compress_wild(scale.to_unit(np.nan_to_num(carried[column], nan=scale.median)))
-            scaled[index] = fill(compress_wild(scale.to_unit(raw)), rows.bounds, earlier, self.causal)
+            scaled[index], doubts[column], absent = self._number(column, raw, rows.bounds, carried[column], flags)
+            n_absent[absent] += 1
             if column in was_filled:
-                was_filled[column][:] = is_missing
+                was_filled[column][:] = np.isnan(raw)
+        for column in (it for it in self.categories if it not in self.often_blank):
+            gaps = Gaps(np.isnan(self._readings(recording, rows, column)), rows.bounds, self.causal)
+            absent = gaps.rows[gaps.distances(carried[column].silence) > self.habits[column].bridge]
+            flags[gaps.rows] |= np.uint16(Flag.filled)
+            flags[absent] |= np.uint16(Flag.outage)
+            doubts[column], n_absent[absent] = Doubt(absent, np.ones(len(absent))), n_absent[absent] + 1
+        flags |= Flag.no_input.where(n_absent == max(len(doubts), 1))
         first = len(self.numeric)
         if self.projection:
             first = self.n_fielded
             values[:first] = self.projection.apply(scaled)
         for index, series in enumerate(self._indicators_and_calendar(recording, rows, carried, flags), start=first):
             values[index] = series
-        return Prepared(values, rows.bounds, flags)
+        return Prepared(values, rows.bounds, flags, {column: it for column, it in doubts.items() if len(it.rows)})
 
     def nothing_carried(self, n_segments: int) -> Carried:
-        return {column: np.full(n_segments, np.nan) for column in self.columns}
+        return {column: History.none(n_segments) for column in self.columns}
 
     def carry(self, recording: Recording, carried: Carried, slots: np.ndarray) -> Carried:
         """What the rows before each of these grid rows leave for it, given what was `carried` into their segments."""
-        bounds, left = recording.timeline.bounds, {}
-        segments = np.searchsorted(bounds, slots, side="right") - 1
-        for column, earlier in carried.items():
-            readings = recording.table.numbers(column) if column in self.numeric else self._places(recording, column)
-            known = fill(recording.timeline.gather(readings, causal=True), bounds, earlier, causal=True)
-            left[column] = np.where(slots > bounds[segments], known[slots - 1], earlier[segments])
-        return left
+        rows = recording.rows()
+        return {it: carried[it].before(slots, self._readings(recording, rows, it), rows.bounds) for it in carried}
+
+    def without_each(self, recording: Recording, rows: Rows) -> Iterator[np.ndarray]:
+        """The series as they would be with each of the `columns` absent in turn, and last with all of them absent."""
+        plain = self.model_copy(update={"projection": None})
+        values, names, n_numeric = plain.apply(recording, rows).values, np.array(plain.names), len(self.numeric)
+        absent = np.zeros((len(values), 1), np.float32)
+        absent[:n_numeric, 0] = [scale.to_unit(np.array(scale.median)) for scale in self.numeric.values()]
+        absent[len(values) - len(self.often_missing) :] = 1
+        for columns in (*([it] for it in self.columns), self.columns):
+            series = np.where(np.isin(names, columns)[:, None], absent, values)
+            yield (
+                np.vstack([self.projection.apply(series[:n_numeric]), series[n_numeric:]])
+                if self.projection
+                else series
+            )
+
+    def _habits(self, recording: Recording, rows: Rows, max_gap: int, is_labelled: np.ndarray) -> dict[str, Habits]:
+        """Outages may cost half of the labelled rows. Beyond that, the features with the longest become optional."""
+        habits, outages = dict.fromkeys(self.categories, Habits(bridge=max_gap)), {}
+        for column in self.numeric:
+            readings = self._readings(recording, rows, column)
+            habits[column] = Habits.fit(readings, rows.bounds, max_gap)
+            gaps = Gaps(np.isnan(readings), rows.bounds, self.causal)
+            outages[column] = gaps.rows[gaps.distances(History.none(len(rows.bounds)).silence) > habits[column].bridge]
+        is_left = is_labelled.copy()
+        for column in sorted(outages, key=lambda it: np.count_nonzero(is_labelled[outages[it]])):
+            if 2 * (np.count_nonzero(is_left) - np.count_nonzero(is_left[outages[column]])) < is_labelled.sum():
+                habits[column] = habits[column].model_copy(update={"is_optional": True})
+            else:
+                is_left[outages[column]] = False
+        return habits
+
+    def _readings(self, recording: Recording, rows: Rows, column: str) -> np.ndarray:
+        """On the grid, NaN where missing or set aside: a number on its unit scale, or a category's place."""
+        if column in self.categories:
+            return rows.of(recording.timeline.gather(self._places(recording, column), self.causal))
+        return self._usable(self.numeric[column].to_unit(rows.of(recording.numbers(column, self.causal))))
+
+    def _usable(self, unit: np.ndarray) -> np.ndarray:
+        return compress_wild(unit) if self.keeps_wild else np.where(is_wild(unit), np.nan, unit)
+
+    def _number(
+        self, column: str, raw: np.ndarray, bounds: np.ndarray, history: History, flags: np.ndarray
+    ) -> tuple[np.ndarray, Doubt, np.ndarray]:
+        """One numeric feature's series, its doubts and the rows on which it is absent. Adds to the `flags`."""
+        scale, habits = self.numeric[column], self.habits[column]
+        unit, usual = scale.to_unit(raw), float(scale.to_unit(np.array(scale.median)))
+        if (is_outside := scale.is_outside(raw)).any():
+            reach = (0, 2 * _NEARBY) if self.causal else (_NEARBY, _NEARBY)
+            is_near = spread_to(np.abs(unit - 0.5) > 0.5 + _FAR, bounds, *reach)
+            flags |= Flag.out_of_range.where(is_outside) | Flag.near_outlier.where(is_near)
+            unit = self._usable(unit)
+        is_stuck = habits.is_stuck(unit, bounds, history, self.causal)
+        is_collapsed = habits.is_collapsed(unit, bounds, self.causal)
+        flags |= Flag.stuck.where(is_stuck) | Flag.collapsed.where(is_collapsed)
+
+        gaps = Gaps(np.isnan(unit), bounds, self.causal)
+        distances, is_wild = gaps.distances(history.silence), ~np.isnan(raw[gaps.rows])
+        trust, is_long = habits.trust(distances), distances > habits.bridge
+        filling = gaps.filling(unit, np.nan_to_num(history.last, nan=usual))
+        # Far from any reading, the usual value is a better guess than a straight line.
+        unit[gaps.rows] = np.where(is_long, usual + trust * (filling - usual), filling)
+        is_outage = is_long & ~is_wild & (not habits.is_optional)
+        flags[gaps.rows] |= Flag.filled.where(~is_wild) | Flag.wild.where(is_wild) | Flag.outage.where(is_outage)
+
+        is_unusual = is_wild | ((distances >= habits.interval) & (not habits.is_optional))
+        misread = np.flatnonzero((is_stuck | is_collapsed) & ~np.isnan(raw))
+        departure = (unit[misread] - usual) * (scale.high - scale.low) / (scale.std or 1)
+        amounts = np.concatenate([np.sqrt(1 - (trust * ~is_wild) ** 2)[is_unusual], np.hypot(1, departure)])
+        return unit, Doubt(np.concatenate([gaps.rows[is_unusual], misread]), amounts), gaps.rows[is_long & ~is_wild]
 
     def _places(self, recording: Recording, column: str) -> np.ndarray:
         """Each input row's place among the known categories: one past them if it is new, and NaN if it is missing."""
@@ -162,10 +238,9 @@ class Features(Frozen):
 
         for column, known in self.categories.items():
             places = self._places(recording, column)
-            is_new = indicator(places, len(known))
-            flags |= (is_new > 0) * np.uint8(Flag.new_category) | np.isnan(is_new) * np.uint8(Flag.filled)
+            flags |= Flag.new_category.where(indicator(places, len(known)) > 0)
             for place in range(min(len(known), _ENCODED_CATEGORIES)):
-                yield fill(indicator(places, place), rows.bounds, carried[column] == place, self.causal)
+                yield fill(indicator(places, place), rows.bounds, carried[column].last == place, self.causal)
         if self.calendar:
             if not recording.is_clock or recording.timeline.wall is None:
                 raise GafcnnError(f"dataset.calendar needs dates and times, and {recording.table.name} shows none.")

@@ -3,23 +3,36 @@
 import numpy as np
 
 
-def fill(values: np.ndarray, bounds: np.ndarray, fallback: float | np.ndarray, causal: bool) -> np.ndarray:
-    """Interpolates linearly, or with `causal` repeats the last value.
+class Gaps:
+    """The missing `rows` of a series, and the nearest readings in their segments: only earlier ones if `causal`."""
 
-    `fallback`, one for all segments or one for each, stands in where there is none.
-    """
-    is_missing = np.isnan(values)
-    if not is_missing.any():
+    def __init__(self, is_missing: np.ndarray, bounds: np.ndarray, causal: bool) -> None:
+        self.rows, self._bounds = np.flatnonzero(is_missing), bounds
+        opens, closes = np.diff(self.rows, prepend=-2) > 1, np.diff(self.rows, append=len(is_missing) + 1) > 1
+        gap = np.cumsum(opens) - 1
+        self._before, self._after = self.rows[opens][gap] - 1, self.rows[closes][gap] + 1
+        self._segment = np.searchsorted(bounds, self.rows, side="right") - 1
+        self._has_before = self._before >= bounds[self._segment]
+        self._has_after = (self._after < bounds[self._segment + 1]) & (not causal)
+
+    def filling(self, values: np.ndarray, fallback: float | np.ndarray) -> np.ndarray:
+        """A line between the readings, or else the one there is, or else `fallback`: one, or one for each segment."""
+        start, end = values.take(self._before, mode="clip"), values.take(self._after, mode="clip")
+        between = start + (end - start) * (self.rows - self._before) / (self._after - self._before)
+        cases = [self._has_before & self._has_after, self._has_before, self._has_after]
+        return np.select(cases, [between, start, end], np.broadcast_to(fallback, len(self._bounds) - 1)[self._segment])
+
+    def distances(self, earlier: np.ndarray) -> np.ndarray:
+        """Steps to the nearest reading. Each segment starts after `earlier` rows without one, which may be infinite."""
+        from_start = self.rows - self._bounds[self._segment] + 1 + earlier[self._segment]
+        back = np.where(self._has_before, self.rows - self._before, from_start)
+        return np.minimum(back, np.where(self._has_after, self._after - self.rows, np.inf))
+
+
+def fill(values: np.ndarray, bounds: np.ndarray, fallback: float | np.ndarray, causal: bool) -> np.ndarray:
+    """Interpolates linearly, or with `causal` repeats the last value. `fallback` stands in where there is none."""
+    if not (is_missing := np.isnan(values)).any():
         return values
-    missing = np.flatnonzero(is_missing)
-    present = np.concatenate([[-1], np.flatnonzero(~is_missing), [len(values)]])
-    following = np.searchsorted(present, missing)
-    before, after = present[following - 1], present[following]
-    segment = np.searchsorted(bounds, missing, side="right") - 1
-    has_before = before >= bounds[segment]
-    has_after = (after < bounds[segment + 1]) & (not causal)
-    start, end = values.take(before, mode="clip"), values.take(after, mode="clip")
-    between = start + (end - start) * (missing - before) / (after - before)
-    filled, fallback = values.copy(), np.broadcast_to(fallback, len(bounds) - 1)[segment]
-    filled[missing] = np.select([has_before & has_after, has_before, has_after], [between, start, end], fallback)
+    gaps, filled = Gaps(is_missing, bounds, causal), values.copy()
+    filled[gaps.rows] = gaps.filling(values, fallback)
     return filled

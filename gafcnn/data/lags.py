@@ -40,3 +40,10 @@ def shifted(bounds: np.ndarray, rows: np.ndarray, shift: int) -> tuple[np.ndarra
 def evenly(count: int, limit: int) -> np.ndarray:
     """The places of at most `limit` of `count` items, evenly spaced."""
     return np.arange(min(count, limit)) * count // max(min(count, limit), 1)
+
+
+def cut_short(bounds: np.ndarray, ends: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and bounds of segments that stop at each of the `ends`, with up to `length` rows before it."""
+    sizes = ends + 1 - shifted(bounds, ends, -length)[0]
+    new_bounds = np.concatenate([[0], np.cumsum(sizes)])
+    return np.arange(new_bounds[-1]) + np.repeat(ends + 1 - new_bounds[1:], sizes), new_bounds

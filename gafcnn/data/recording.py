@@ -3,8 +3,8 @@
 import hashlib
 import re
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -60,9 +60,12 @@ class Recording:
     times: Times | None
     timeline: Timeline
     axis: Axis
+    codes: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # values that stand for a missing one
 
     @classmethod
-    def open(cls, table: Table, dataset: SourceSettings, trained: Axis | None = None) -> "Recording":
+    def open(
+        cls, table: Table, dataset: SourceSettings, trained: Axis | None = None, is_checked: bool = True
+    ) -> "Recording":
         """With `trained`, the time and group columns may be absent, and the step must be the model's."""
         if trained is not None:
             dataset = dataset.remembering(trained.remembered)
@@ -80,7 +83,9 @@ class Recording:
             calendar = Calendar()
         if times and calendar:
             times = times.in_zone(calendar.zone)
-        timeline = build_timeline(table, times, group, step=step, calendar=calendar, max_gap=dataset.max_gap)
+        timeline = build_timeline(
+            table, times, group, step=step, calendar=calendar, max_gap=dataset.max_gap, is_checked=is_checked
+        )
         if times and not times.is_clock and dataset.time is None and trained is None:
             _refuse_disorder(table, times, group, timeline)
         shown = dataset.model_dump(include=set(Dialect.model_fields), exclude_none=True)
@@ -101,7 +106,9 @@ class Recording:
     @classmethod
     def on_axis(cls, table: Table, times: Times | None, axis: Axis, max_gap: int) -> "Recording":
         """Rows whose times are already parsed, on a trained model's axis."""
-        timeline = build_timeline(table, times, axis.group, step=axis.step, calendar=axis.calendar, max_gap=max_gap)
+        timeline = build_timeline(
+            table, times, axis.group, step=axis.step, calendar=axis.calendar, max_gap=max_gap, is_checked=False
+        )
         return cls(table, times, timeline, axis)
 
     @property
@@ -113,9 +120,16 @@ class Recording:
         """Whether the table's rows are those of one input, in its order."""
         return not isinstance(self.table, Assembled) or self.table.provenance.keeps_rows
 
+    def readings(self, column: str) -> np.ndarray:
+        """A column's value in each input row."""
+        values = self.table.numbers(column)
+        for code in self.codes.get(column, ()):
+            values[np.abs(values - code) <= 1e-7 * abs(code)] = np.nan  # in float32, 9999.9 is not quite that
+        return values
+
     def numbers(self, column: str, causal: bool = False) -> np.ndarray:
         """A column's value at each row of the grid."""
-        return self.timeline.gather(self.table.numbers(column), causal)
+        return self.timeline.gather(self.readings(column), causal)
 
     def rows(self, mask: np.ndarray | None = None) -> Rows:
         """The rows that `mask` selects. Each hole in it ends a segment."""
@@ -125,6 +139,10 @@ class Recording:
         starts = np.union1d(bounds[:-1], np.flatnonzero(mask[1:] != mask[:-1]) + 1)
         lengths = np.diff(starts, append=len(mask))[mask[starts]]
         return Rows(mask, np.concatenate([[0], np.cumsum(lengths)]))
+
+    def moments(self) -> np.ndarray:
+        """Each grid row's instant, or without times its number."""
+        return np.arange(self.timeline.n_slots) if self.timeline.instants is None else self.timeline.instants
 
     def groups(self) -> np.ndarray:
         """The group code of each row of the grid."""

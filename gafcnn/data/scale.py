@@ -53,9 +53,13 @@ def usual_range(ordered: np.ndarray) -> tuple[float, float]:
     return ordered[tail], ordered[-1 - tail]
 
 
+def is_wild(unit: np.ndarray) -> np.ndarray:
+    return np.abs(unit - 0.5) > FENCE + 0.5
+
+
 def compress_wild(unit: np.ndarray) -> np.ndarray:
     """Leaves values within the fences as they are, and lets wild ones grow only by their logarithm. In place."""
-    wild = np.flatnonzero(np.abs(unit - 0.5) > FENCE + 0.5)
+    wild = np.flatnonzero(is_wild(unit))
     fence = unit[wild].clip(-FENCE, 1 + FENCE)
     unit[wild] = fence + np.sign(fence) * np.log1p(np.abs(unit[wild] - fence))
     return unit
@@ -77,7 +81,9 @@ class Projection(Frozen):
         standard = (sample - sample.mean(1, keepdims=True)) / spread
         variances, directions = np.linalg.eigh(standard @ standard.T)
         variances, directions = variances[::-1], directions.T[::-1]
-        count = int(keep) if keep >= 1 else int(np.searchsorted(np.cumsum(variances), keep * variances.sum())) + 1
+        count = (
+            keep if isinstance(keep, int) else int(np.searchsorted(np.cumsum(variances), keep * variances.sum())) + 1
+        )
         # A direction with no variance holds only rounding, which scaling would blow up.
         count = max(1, min(count, int((variances > 1e-9 * variances[0]).sum())))
         weights = directions[:count] * (spread.T > 1e-9) / spread.T

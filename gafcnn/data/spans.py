@@ -1,11 +1,14 @@
 """Whole series as spans of rows, (spans, 2) of start and stop: whole groups, or windows of a long recording."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.errors import GafcnnError
 
 MAX_CLASSES = 1000
+_MOST_STRAYS = 0.005  # of the labelled rows
 
 
 def group_spans(recording: Recording, rows: Rows) -> np.ndarray:
@@ -39,25 +42,44 @@ def input_rows_of(spans: np.ndarray, recording: Recording, rows: Rows) -> tuple[
     return by_slot.take(first, mode="clip"), by_slot[last]
 
 
-def labels_of(spans: np.ndarray, recording: Recording, rows: Rows, column: str) -> tuple[np.ndarray, list[str]]:
-    """The code of each span's commonest label, -1 where it has none, and the labels."""
+def class_codes(recording: Recording, rows: Rows, column: str) -> tuple[np.ndarray, list[str]]:
+    """The code of each row's label, -1 where it has none, and the labels."""
     codes, names = recording.table.categories(column)
     if len(names) > MAX_CLASSES:
         raise GafcnnError(f"'{column}' has {len(names):,} classes; the limit is {MAX_CLASSES:,}. Is it a target?")
     on_grid = np.full(recording.timeline.n_slots, -1, codes.dtype)
     np.maximum.at(on_grid, recording.timeline.slot, codes)
-    on_grid = rows.of(on_grid)
-    commonest, most = np.full(len(spans), -1), np.zeros(len(spans), np.int64)
-    for code in range(len(names)):
-        count = count_in(spans, on_grid == code)
-        commonest[count > most], most = code, np.maximum(count, most)
-    return commonest, names
+    return rows.of(on_grid), names
 
 
-def has_one_label_per_group(recording: Recording, rows: Rows, column: str) -> bool:
-    codes, slots = recording.table.categories(column)[0], recording.timeline.slot
-    counted = (codes >= 0) if rows.mask is None else (codes >= 0) & rows.mask[slots]
-    groups, codes = recording.groups()[slots][counted], codes[counted]
-    some_label = np.zeros(len(recording.timeline.group_names) or 1, codes.dtype)
-    some_label[groups] = codes
-    return recording.axis.group is not None and bool((some_label[groups] == codes).all())
+def labels_of(
+    spans: np.ndarray, recording: Recording, rows: Rows, column: str, usual_counts: Mapping[str, float] = {}
+) -> tuple[np.ndarray, list[str]]:
+    """The code of each span's commonest label, -1 where it has none, and the labels.
+
+    With `usual_counts`, each label's rows count as a share of its usual number, which lets a brief one win.
+    """
+    codes, names = class_codes(recording, rows, column)
+    chosen, most = np.full(len(spans), -1), np.zeros(len(spans))
+    for code, name in enumerate(names):
+        count = count_in(spans, codes == code) / usual_counts.get(name, max(usual_counts.values(), default=1))
+        chosen[count > most], most = code, np.maximum(count, most)
+    return chosen, names
+
+
+def usual_counts(spans: np.ndarray, recording: Recording, rows: Rows, column: str) -> dict[str, float]:
+    """For each label that occurs, how many rows it has in a span that holds a good part of one of its spells."""
+    codes, names = class_codes(recording, rows, column)
+    counts = {name: count_in(spans, codes == code) for code, name in enumerate(names)}
+    return {name: float(np.quantile(it[it > 0], 0.75)) for name, it in counts.items() if it.any()}
+
+
+def stray_labels(recording: Recording, rows: Rows, column: str) -> int | None:
+    """How many rows have another label than their group. None if groups have several labels, rather than slips."""
+    if recording.axis.group is None:
+        return None
+    spans, codes = group_spans(recording, rows), class_codes(recording, rows, column)[0]
+    labels = labels_of(spans, recording, rows, column)[0]
+    is_stray = (codes >= 0) & (codes != np.repeat(labels, np.diff(spans)[:, 0]))
+    count, is_class_of_its_own = int(is_stray.sum()), not np.isin(codes[is_stray], labels).all()
+    return None if count > _MOST_STRAYS * np.count_nonzero(codes >= 0) or is_class_of_its_own else count

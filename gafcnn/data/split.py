@@ -1,17 +1,14 @@
 """Which rows are held out: the test rows, and each ensemble member's validation block."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from gafcnn.config import DatasetSettings
+from gafcnn.config import DatasetSettings, SplitRule
 from gafcnn.data.recording import Recording
-from gafcnn.data.spans import group_spans, has_one_label_per_group, labels_of
+from gafcnn.data.spans import class_codes, group_spans, labels_of, stray_labels
 from gafcnn.errors import GafcnnError
 from gafcnn.io.assembly import Assembled
-
-Rule = Literal["time", "group"]
 
 
 @dataclass(frozen=True)
@@ -20,36 +17,40 @@ class Split:
 
     training: np.ndarray
     test: np.ndarray
-    rule: Rule = "time"
+    rule: SplitRule = "time"
     subjects: np.ndarray | None = None  # for each row, a code that no split or validation block may cut through
 
     @classmethod
-    def of(cls, recording: Recording, dataset: DatasetSettings, test_size: float) -> "Split":
-        """Holds out the latest rows, or whole groups."""
+    def of(cls, recording: Recording, dataset: DatasetSettings, whole_groups: bool | None = None) -> "Split":
+        """Holds out the latest rows, or whole groups. A classifier would recognise groups that it had seen."""
         if dataset.split_by is not None:
             subjects = _subjects(recording, dataset.split_by)
-            test = _subjects_for_test(recording, subjects, dataset, test_size)
+            test = _subjects_for_test(recording, subjects, dataset, dataset.test_size)
             return cls(~test, test, "group", subjects)
-        if dataset.label is not None and has_one_label_per_group(recording, recording.rows(), dataset.label):
-            rule = dataset.split or "group"
-            test = _series_for_test(recording, dataset.label, rule, test_size)
+        label, has_groups = dataset.label, len(recording.timeline.group_names) > 1
+        rule = dataset.split or ("group" if label and has_groups else "time")
+        if label and whole_groups is None:
+            whole_groups = stray_labels(recording, recording.rows(), label) is not None
+        if label and whole_groups:
+            test = _series_for_test(recording, label, rule, dataset.test_size)
         else:
-            rule = dataset.split or "time"
-            test = _rows_for_test(recording, rule, test_size)
+            test = _rows_for_test(recording, rule, dataset.test_size)
+        if label and rule == "group":
+            test = _returning_lost_classes(recording, label, test)
         return cls(~test, test, rule)
 
 
-def progress(recording: Recording, rule: Rule) -> np.ndarray:
+def progress(recording: Recording, rule: SplitRule) -> np.ndarray:
     """A number for each row of the grid that rises toward the test rows."""
     timeline = recording.timeline
     if len(timeline.group_names) < 2:
         return np.arange(timeline.n_slots)
-    if rule == "time" and recording.is_clock and timeline.instants is not None:
+    if rule == "time" and timeline.instants is not None:
         return timeline.instants
     groups = recording.groups()
     sizes = np.bincount(groups)
     within = (np.arange(len(groups)) - (np.cumsum(sizes) - sizes)[groups]) / sizes[groups]
-    return within if rule == "time" else _shuffled_ranks(len(sizes))[groups] + within
+    return within if rule != "group" else _shuffled_ranks(len(sizes))[groups] + within
 
 
 def ranks_of(position: np.ndarray) -> np.ndarray:
@@ -104,7 +105,7 @@ def _first_test_rank(count: int, test_size: float) -> int:
     return min(max(int(count * (1 - test_size) + 1e-6), 1), count - 1)
 
 
-def _rows_for_test(recording: Recording, rule: Rule, test_size: float) -> np.ndarray:
+def _rows_for_test(recording: Recording, rule: SplitRule, test_size: float) -> np.ndarray:
     timeline = recording.timeline
     if not test_size or timeline.n_slots < 2:
         return np.zeros(timeline.n_slots, bool)
@@ -177,7 +178,7 @@ def _sparing_classes(held: np.ndarray, subjects: np.ndarray, classes: np.ndarray
     return is_held & ~np.isin(subjects, subjects[is_held & ~keeping_every_class(is_held, classes)])
 
 
-def _series_for_test(recording: Recording, column: str, rule: Rule, test_size: float) -> np.ndarray:
+def _series_for_test(recording: Recording, column: str, rule: SplitRule, test_size: float) -> np.ndarray:
     """A share of each class's groups, or by time, the latest to start."""
     rows = recording.rows()
     spans = group_spans(recording, rows)
@@ -185,10 +186,19 @@ def _series_for_test(recording: Recording, column: str, rule: Rule, test_size: f
     if test_size and len(spans) > 1:
         labels = labels_of(spans, recording, rows, column)[0]
         order = stratified_order(labels)
-        if rule == "time":
+        if rule != "group":
             if recording.timeline.instants is None:
                 raise GafcnnError("dataset.split=time needs a time column to tell which series are the latest.")
             order = recording.timeline.instants[spans[:, 0]]
         held[np.argsort(order, kind="stable")[_first_test_rank(len(spans), test_size) :]] = True
         held = keeping_every_class(held, labels)
     return np.repeat(held, np.diff(spans)[:, 0])
+
+
+def _returning_lost_classes(recording: Recording, column: str, test: np.ndarray) -> np.ndarray:
+    """`test` without the first group of each class that training would otherwise never see."""
+    codes, groups = class_codes(recording, recording.rows(), column)[0], recording.groups()
+    for code in np.setdiff1d(codes[test], np.append(codes[~test], -1)):
+        if not (codes[~test] == code).any():
+            test = test & (groups != groups[np.argmax(codes == code)])
+    return test

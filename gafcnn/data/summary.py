@@ -1,14 +1,22 @@
 """What gafcnn understood of the training data, in words."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from gafcnn.config import Bounds
 from gafcnn.data.features import Features
+from gafcnn.data.lags import evenly
 from gafcnn.data.recording import Recording
+from gafcnn.data.scale import is_wild
+from gafcnn.data.spans import stray_labels
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
 from gafcnn.io.durations import describe_instant
 
 _LISTED = 30
+_SAMPLE = 2000
+_COPY = 0.99
 
 
 def summary(recording: Recording, split: Split, features: Features, targets: Targets, left_out: dict[str, str]) -> str:
@@ -33,14 +41,78 @@ def summary(recording: Recording, split: Split, features: Features, targets: Tar
     lines["Label" if targets.label else "Targets"] = _listed(predicted)
     lines["Left out"] = _listed([f"{name} ({reason})" for name, reason in left_out.items()])
     scales = features.numeric | {number.column: number.scale for number in targets.numbers}
-    wild = {
-        name: int(scale.is_outside(recording.numbers(name)[split.training]).sum()) for name, scale in scales.items()
-    }
-    lines["Outliers"] = _listed([f"{name} ({count:,} capped)" for name, count in wild.items() if count])
+    lines["Codes"] = _listed([f"{name} ({text})" for name in scales if (text := _codes(recording, name))])
+    lines["Codes"] += lines["Codes"] and ": taken as missing. To keep one, list it in dataset.real_values."
+    wild = {name: is_wild(it.to_unit(recording.numbers(name)[split.training])).sum() for name, it in scales.items()}
+    fate = "capped" if features.keeps_wild else "set aside"
+    lines["Outliers"] = _listed([f"{name} ({count:,} {fate})" for name, count in wild.items() if count])
+    limited = [it for it in targets.numbers if it.bounds != (None, None)]
+    lines["Bounds"] = _listed([f"{it.column} ({_limits(it.bounds)})" for it in limited])
+    if targets.label and not targets.window and (strays := stray_labels(recording, recording.rows(), targets.label)):
+        lines["Label"] += f"; {strays:,} rows differ from their group, which keeps its commonest label"
+    lines["Copies"] = _listed(list(_copies(recording, split, features, targets)))
+    lines["Copies"] += lines["Copies"] and ". Drop a feature that is derived from a target, or unknown in service."
+    if targets.per == "row":
+        lines["Context"] = (
+            "earlier rows only" if features.causal else "earlier and later rows; for live use, set dataset.causal=true"
+        )
+    lines["Split"] = _rule(recording, split)
     for name, mask in (("Training", split.training), ("Test", split.test)):
         if count := int(mask[timeline.slot].sum()):
             lines[name] = f"{count:,} rows" + (f", {_period(recording, mask)}" if axis.time else "")
     return "\n".join(f"{name + ':':<11}{text}" for name, text in lines.items() if text)
+
+
+def _codes(recording: Recording, column: str) -> str:
+    if column not in recording.codes:
+        return ""
+    values, counts = np.unique(
+        recording.table.numbers(column)[np.isnan(recording.readings(column))], return_counts=True
+    )
+    return ", ".join(f"{count:,} of {value:.7g}" for value, count in zip(values, counts, strict=True) if value == value)
+
+
+def _limits(bounds: Bounds) -> str:
+    return ", ".join(
+        f"{word} {it:g}" for word, it in zip(("at least", "at most"), bounds, strict=True) if it is not None
+    )
+
+
+def _rule(recording: Recording, split: Split) -> str:
+    if not split.test.any():
+        return "none of these rows is held out for testing"
+    if len(recording.timeline.group_names) < 2:
+        return "by time: the last rows are the test rows"
+    groups = recording.groups()
+    tested = np.unique(groups[split.test])
+    if not np.isin(groups[split.training], tested).any():
+        which = "whole groups" if split.rule == "group" else "the latest groups"
+        which += "" if split.subjects is None else ", by dataset.split_by"
+        return f"{which}: {len(tested):,} of {len(recording.timeline.group_names):,} are held out"
+    is_one_instant = split.rule == "time" and recording.times is not None
+    return f"by time, {'at one instant' if is_one_instant else 'within each group'}; groups lie on both sides"
+
+
+def _copies(recording: Recording, split: Split, features: Features, targets: Targets) -> Iterator[str]:
+    """Features that put the training rows in nearly the order that a target does."""
+    rows = np.flatnonzero(split.training)
+
+    def ranks(values: np.ndarray) -> np.ndarray:
+        ordered = np.sort(values)
+        doubled = np.searchsorted(ordered, values) + np.searchsorted(ordered, values, side="right")
+        return (doubled - doubled.mean()) / (doubled.std() or np.inf)
+
+    truths = {}
+    for column in (it for it in targets.columns if not recording.table.is_text(it)):
+        values = recording.numbers(column)
+        known = rows[~np.isnan(values[rows])]
+        truths[column] = known[evenly(len(known), _SAMPLE)], values[known[evenly(len(known), _SAMPLE)]]
+    for feature in (it for it in features.numeric if it not in targets.columns):
+        readings = recording.numbers(feature)
+        for column, (known, truth) in truths.items():
+            both = ~np.isnan(readings[known])
+            if both.sum() >= 20 and abs(likeness := np.mean(ranks(readings[known][both]) * ranks(truth[both]))) > _COPY:
+                yield f"{feature} nearly copies {column} (rank correlation {likeness:.3f})"
 
 
 def _period(recording: Recording, rows: np.ndarray | slice) -> str:
@@ -50,7 +122,7 @@ def _period(recording: Recording, rows: np.ndarray | slice) -> str:
 
 def _with_missing(recording: Recording, column: str, is_category: bool) -> str:
     table = recording.table
-    missing = int((table.categories(column)[0] < 0 if is_category else np.isnan(table.numbers(column))).sum())
+    missing = int((table.categories(column)[0] < 0 if is_category else np.isnan(recording.readings(column))).sum())
     details = ["categories"] if is_category else []
     if missing:
         details.append(f"{missing:,} missing, {missing / len(table):.1%}")

@@ -5,11 +5,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gafcnn.config import DatasetSettings, Frozen
+from gafcnn.config import Bounds, DatasetSettings, Frozen
 from gafcnn.data.lags import shifted
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.data.scale import FENCE, Scale
-from gafcnn.data.spans import group_spans, has_one_label_per_group, labels_of, window_spans
+from gafcnn.data.scale import Scale, is_wild
+from gafcnn.data.spans import group_spans, labels_of, stray_labels, usual_counts, window_spans
 from gafcnn.errors import GafcnnError
 
 FEWEST_LABELS = 20
@@ -21,6 +21,10 @@ class Number(Frozen):
     column: str
     lead: int
     scale: Scale
+    bounds: Bounds = (None, None)
+
+    def within_bounds(self, real: np.ndarray) -> np.ndarray:
+        return real if self.bounds == (None, None) else np.clip(real, self.bounds[0], self.bounds[1])
 
 
 class Targets(Frozen):
@@ -34,6 +38,7 @@ class Targets(Frozen):
     numbers: tuple[Number, ...] = ()
     label: str | None = None
     classes: tuple[str, ...] = ()
+    usual_counts: dict[str, float] = {}  # of each class's rows in a window: see `labels_of`
 
     @classmethod
     def fit(
@@ -42,16 +47,24 @@ class Targets(Frozen):
         """Refuses a number with under `fewest` training values, and a label with under two classes."""
         columns = target_columns(recording, dataset)
         if dataset.label is None:
-            numbers = (_fit_number(recording, training, it, dataset.horizon, bursts, fewest) for it in columns)
+            given = _given_bounds(recording, dataset, columns)
+            numbers = (
+                _fit_number(recording, training, it, dataset.horizon, bursts, fewest, given.get(it)) for it in columns
+            )
             return cls(per="row", numbers=tuple(numbers))
-        window = None if has_one_label_per_group(recording, training, columns[0]) else dataset.n_timestamps
-        targets = cls(per="series", window=window, label=columns[0])
-        codes, names = labels_of(targets.places(recording, training, overlap=4), recording, training, columns[0])
+        label, window = (
+            columns[0],
+            dataset.n_timestamps if stray_labels(recording, training, columns[0]) is None else None,
+        )
+        spans = cls(per="series", window=window).places(recording, training, overlap=4)
+        counts = usual_counts(spans, recording, training, label) if window else {}
+        codes, names = labels_of(spans, recording, training, label, counts)
         classes = tuple(names[code] for code in np.unique(codes[codes >= 0]))
+        if lost := [name for name in counts if name not in classes]:
+            raise GafcnnError(f"The class '{lost[0]}' is too brief to label any window. Lower dataset.n_timestamps.")
         if len(classes) < 2:
-            advice = " A shorter dataset.n_timestamps keeps brief labels apart." if window else ""
-            raise GafcnnError(f"Too few classes: the training series have {len(classes)} in '{columns[0]}'.{advice}")
-        return targets.model_copy(update={"classes": classes})
+            raise GafcnnError(f"Too few classes: the training series have {len(classes)} in '{label}'.")
+        return cls(per="series", window=window, label=label, classes=classes, usual_counts=counts)
 
     @property
     def columns(self) -> list[str]:
@@ -75,15 +88,16 @@ class Targets(Frozen):
         return window_spans(rows, self.window, max(self.window // overlap, 1))
 
     def labels(self, recording: Recording, rows: Rows, places: np.ndarray) -> np.ndarray:
-        """What to learn, (columns, places): numbers on their unit scale, or a class's code. NaN where unknown."""
+        """(columns, places): numbers on their unit scale, or a class's code. NaN where unknown or wild."""
         if self.label is not None:
-            codes, names = labels_of(places, recording, rows, self.label)
+            codes, names = labels_of(places, recording, rows, self.label, self.usual_counts)
             code_of = {name: code for code, name in enumerate(self.classes)}
             return np.array([[*(code_of.get(name, np.nan) for name in names), np.nan]], np.float32)[:, codes]
         labels = np.empty((len(self.numbers), len(places)), np.float32)
         for row, number in zip(labels, self.numbers, strict=True):
             values = _ahead(rows.of(recording.numbers(number.column)), rows, number.lead)
-            row[:] = number.scale.to_unit(values)[places].clip(-FENCE, 1 + FENCE)
+            unit = number.scale.to_unit(values)[places]
+            row[:] = np.where(is_wild(unit), np.nan, unit)
         return labels
 
     def to_unit(self, real: Iterable[np.ndarray]) -> np.ndarray:
@@ -91,6 +105,13 @@ class Targets(Frozen):
 
     def to_real(self, unit: np.ndarray) -> np.ndarray:
         return np.stack([number.scale.from_unit(row) for number, row in zip(self.numbers, unit, strict=True)])
+
+    def within_bounds(self, outputs: np.ndarray) -> np.ndarray:
+        """In place, on the unit scale."""
+        for number, row in zip(self.numbers, outputs, strict=False):
+            if number.bounds != (None, None):
+                row[:] = number.scale.to_unit(number.within_bounds(number.scale.from_unit(row)))
+        return outputs
 
     def named(self, parts: dict[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
         """Output columns for each number, from (numbers, cases) arrays by the suffix of their name."""
@@ -114,12 +135,42 @@ def _ahead(values: np.ndarray, rows: Rows, lead: int) -> np.ndarray:
     return np.where(inside, values[later], np.nan)
 
 
+def _given_bounds(recording: Recording, dataset: DatasetSettings, columns: list[str]) -> dict[str, Bounds | None]:
+    if not isinstance(dataset.bounds, dict):
+        return dict.fromkeys(columns, dataset.bounds)
+    given = {recording.table.find(name): bounds for name, bounds in dataset.bounds.items()}
+    if others := [name for name in given if name not in columns]:
+        raise GafcnnError(f"dataset.bounds names '{others[0]}', which is not a target.")
+    return {**given}
+
+
 def _fit_number(
-    recording: Recording, training: Rows, column: str, lead: int, bursts: np.ndarray | None, fewest: int
+    recording: Recording,
+    training: Rows,
+    column: str,
+    lead: int,
+    bursts: np.ndarray | None,
+    fewest: int,
+    bounds: Bounds | None,
 ) -> Number:
     if recording.table.is_text(column):
         raise GafcnnError(f"The target '{column}' holds text. To classify by it, use dataset.label instead.")
     values = training.of(recording.numbers(column))
     if (count := np.count_nonzero(~np.isnan(_ahead(values, training, lead)))) < fewest:
         raise GafcnnError(f"Too few rows: '{column}' has {count} values to train on, and needs at least {fewest}.")
-    return Number(column=column, lead=lead, scale=Scale.fit(values, bursts))
+    scale = Scale.fit(values, bursts)
+    if bounds is None:
+        counts = np.unique(values[(values >= scale.low) & (values <= scale.high)], return_counts=True)[1]
+        bounds = _if_piled_up(scale.low, counts), _if_piled_up(scale.high, counts[::-1])
+    elif bounds[0] is not None and bounds[1] is not None and bounds[0] >= bounds[1]:
+        raise GafcnnError(f"dataset.bounds of '{column}' must rise: write [lowest,highest], with null for no limit.")
+    return Number(column=column, lead=lead, scale=scale, bounds=bounds)
+
+
+def _if_piled_up(extreme: float, counts: np.ndarray) -> float | None:
+    """`counts` are those of the distinct values, from the extreme inward. A tail thins out, and a limit does not."""
+    if len(counts) < 2 or counts[0] < 5:
+        return None
+    if len(counts) == 2 or (extreme == 0 and 2 * counts[0] >= counts[1]):
+        return extreme
+    return extreme if counts[0] >= max(2 * counts[1], 0.01 * counts.sum()) else None

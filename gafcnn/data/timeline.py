@@ -74,8 +74,12 @@ def build_timeline(
     step: int | None = None,
     calendar: Calendar | None = None,
     max_gap: int = 12,
+    is_checked: bool = True,
 ) -> Timeline:
-    """Longer gaps than `max_gap` split. Without a trained model's `step` and `calendar`, the file's own are found."""
+    """Longer gaps than `max_gap` split. Without a trained model's `step` and `calendar`, the file's own are found.
+
+    If it `is_checked`, times that mostly repeat, or that have another step than the model's, are refused.
+    """
     codes, names = (np.zeros(len(table), np.int32), []) if group is None else table.categories(group)
     if group is not None and codes.min() < 0:
         raise table.error_at(int(codes.argmin()), group, "names no group.")
@@ -92,7 +96,8 @@ def build_timeline(
         wall = ordered(times.wall) if times.has_offsets else instants
         intervals = np.diff(instants)
         intervals[breaks] = -1
-        refuse_mostly_repeated(table, times, group, intervals, order)
+        if is_checked:
+            refuse_mostly_repeated(table, times, group, intervals, order)
         expected = step
         if step is None and len(sample := sample_intervals(table, intervals, order)):
             step = usual_step(sample)
@@ -102,7 +107,7 @@ def build_timeline(
         week = calendar.week if calendar and times.is_clock else None
         if week:
             step, intervals = week.step, week.without_closures(wall, intervals)
-        if expected:
+        if expected and is_checked:
             refuse_other_step(sample_intervals(table, intervals, order), expected, times.is_clock, table.name)
         advance = _advance(instants, intervals, step or 1)
         breaks |= advance > max_gap + 1

@@ -30,6 +30,7 @@ _PATCH = 4
 _MAX_CELLS = 12  # along each side of a square classifier's first stage
 _LONGEST = {"band": 128, "square": 96}  # a longer series is shrunk to this, unless image_size says otherwise
 _SHORTEST = 8
+_DETAIL_LAGS = (1, 2, 3, 5, 8, 13, 21, 34, 55, 89, 144, 233, 377, 610, 987)  # share no period, as doubling ones would
 
 
 def check_settings(settings: Settings) -> None:
@@ -64,9 +65,11 @@ def check_settings(settings: Settings) -> None:
 def architecture_for(settings: Settings, series_length: int | None) -> Architecture:
     """`series_length` is the typical one, where whole series are predicted."""
     dataset, model = settings.dataset, settings.model
-    length, components = dataset.n_timestamps, None
+    length, components, detail_lags = dataset.n_timestamps, None, []
     if series_length is not None:
         length = settings.transform.image_size or min(max(series_length, _SHORTEST), _LONGEST[model.form])
+        if series_length >= 2 * length and model.inputs != "fields":  # slower content survives the shrinking
+            detail_lags = [lag for lag in _DETAIL_LAGS if lag <= 2 * series_length / length]
     elif isinstance(model, BandSettings):
         components = model.components
         # A forecast has its linear path to fall back on, and one network alone is the choice for speed.
@@ -79,6 +82,7 @@ def architecture_for(settings: Settings, series_length: int | None) -> Architect
         causal=dataset.is_causal,
         batch_size=settings.trainer.val_batch_size,
         components=components or (),
+        detail_lags=tuple(detail_lags),
     )
 
 
@@ -141,7 +145,8 @@ def _for_rows(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_tar
 
 def _for_series(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_classes: int) -> Network:
     shape, width = Shape(inputs.n_fielded, plan.length), model.encode_channels[0]
-    reader = Reader(inputs, isinstance(model, BandSettings), shape.n_channels if inputs.uses_series else 0)
+    n_extra = shape.n_channels + inputs.n_fielded * len(plan.detail_lags) if inputs.uses_series else 0
+    reader = Reader(inputs, isinstance(model, BandSettings), n_extra)
     geometry: Geometry
     stem: Stem
     if reader.as_band:
@@ -151,7 +156,8 @@ def _for_series(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_c
         geometry, patch = SquareGeometry(model.members), math.ceil(plan.length / _MAX_CELLS)
         stem = SquareStem(geometry, reader.n_series_channels, reader.n_image_channels, width, patch, 2 * width)
     neck, scales_each = [2 * it for it in model.decode_channels], plan.transform.scaling == "sample"
-    return SeriesNetwork(shape, reader, stem, _encoder(model, geometry), geometry, neck, n_classes, scales_each)
+    encoder = _encoder(model, geometry)
+    return SeriesNetwork(shape, reader, stem, encoder, geometry, neck, n_classes, scales_each, plan.detail_lags)
 
 
 def window_bytes(plan: Architecture, features: Features, targets: Targets) -> int:

@@ -148,7 +148,7 @@ class CorrectedLine(RowNetwork):
         windows = self.cut(series, torch.from_numpy(evenly(len(series), count)), self.window // 2, self.window)
         self.reader.fit(*self._near(windows.to(self.centre.device)))
         for target, labels in enumerate(examples.labels):
-            known = ~np.isnan(labels)
+            known = ~np.isnan(labels) & examples.is_sound
             spread = std = float(labels[known].std())
             if self.linear is not None:
                 rows = examples.places[known]

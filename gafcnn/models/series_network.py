@@ -102,10 +102,12 @@ class SeriesNetwork(Network):
         neck_widths: Sequence[int],
         n_classes: int,
         scales_each: bool,
+        detail_lags: Sequence[int],
     ) -> None:
         super().__init__()
         self.shape, self.reader, self.stem, self.encoder = shape, reader, stem, encoder
         self.geometry, self.members, self.scales_each = geometry, geometry.members, scales_each
+        self.detail_lags = detail_lags
         widths = [encoder.stage_widths[-1], *neck_widths]
         self.neck = nn.ModuleList(map(geometry.pointwise, widths, widths[1:]))
         self.head = Conv(self.members, 2 * widths[-1], n_classes, gain=0.1)
@@ -114,21 +116,26 @@ class SeriesNetwork(Network):
         )
 
     def samples(self, values: np.ndarray, spans: np.ndarray) -> Tensor:
-        samples = cut_spans(values, spans, self.shape.typical.shape[-1])
+        """(series, spans, length), with the details of `cut_spans` after the series."""
+        n_fielded = self.reader.inputs.n_fielded
+        samples = cut_spans(values, spans, self.shape.typical.shape[-1], n_fielded, self.detail_lags)
         if self.scales_each:
-            fielded = samples[: self.reader.inputs.n_fielded]
-            fielded.copy_(scale_between(fielded, (0, 1)))
+            samples[:n_fielded] = scale_between(samples[:n_fielded], (0, 1))
+            details = samples[len(values) :].unflatten(0, (len(self.detail_lags), n_fielded))
+            details /= details.mean((0, -1), keepdim=True) + 1e-12
         return samples.to(self.ridge.bias.device)
 
     def fit_statistics(self, samples: Tensor, few: Tensor) -> None:
         self.shape.fit(samples)
-        self.reader.fit(few, lambda x: x, self._extra(few))
+        self.reader.fit(few[: self.reader.inputs.n_series], lambda x: x, self._extra(few))
 
     def read(self, samples: Tensor, warp: Tensor | None = None) -> Channels:
         """`warp` (batch, time) picks the timestamp at each position."""
-        return self.reader(
-            samples, lambda x: x if warp is None else x.gather(-1, warp.expand_as(x)), self._extra(samples)
-        )
+
+        def warped(x: Tensor) -> Tensor:
+            return x if warp is None else x.gather(-1, warp.expand_as(x))
+
+        return self.reader(samples[: self.reader.inputs.n_series], warped, self._extra(samples))
 
     def activations(self, channels: Channels) -> list[Tensor]:
         """Each block's output and last the neck's, as (members, channels, batch, positions)."""
@@ -159,4 +166,4 @@ class SeriesNetwork(Network):
         return {name: it.softmax(-1).mT for name, it in logits.items()}
 
     def _extra(self, samples: Tensor) -> list[Tensor]:
-        return [self.shape(samples)] if self.reader.inputs.uses_series else []
+        return [self.shape(samples), samples[self.reader.inputs.n_series :]] if self.reader.inputs.uses_series else []

@@ -1,5 +1,7 @@
 """Scaled series on the training device, and the windows cut from them one batch at a time."""
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,7 +10,7 @@ import torch
 from torch import Tensor
 
 from gafcnn.errors import GafcnnError
-from gafcnn.fields import resize
+from gafcnn.fields import Band, recurrence, resize
 
 MAX_SAMPLE_CELLS = 1_000_000_000
 
@@ -49,14 +51,22 @@ def take(values: Tensor, rows: Tensor) -> Tensor:
     return values.gather(1, rows.reshape(1, -1).expand(len(values), -1)).unflatten(1, rows.shape)
 
 
-def cut_spans(values: np.ndarray, spans: np.ndarray, length: int) -> Tensor:
-    """(series, rows) to (series, spans, length): each span is shrunk or stretched to that length."""
-    if (cells := len(values) * len(spans) * length) > MAX_SAMPLE_CELLS:
+def cut_spans(
+    values: np.ndarray, spans: np.ndarray, length: int, n_detailed: int = 0, detail_lags: Sequence[int] = ()
+) -> Tensor:
+    """(series, rows) to (series, spans, length): each span is shrunk or stretched to that length.
+
+    Averaging erases whatever is fast. So after the series come the diagonals of the first `n_detailed` ones' recurrence
+    plots at the `detail_lags`, which are encoded first and averaged afterwards.
+    """
+    n_series = len(values) + n_detailed * len(detail_lags)
+    if (cells := n_series * len(spans) * length) > MAX_SAMPLE_CELLS:
         raise GafcnnError(f"The series make {cells:,} values; the limit is {MAX_SAMPLE_CELLS:,}. Lower image_size.")
-    samples = torch.empty(len(values), len(spans), length, dtype=torch.from_numpy(values).dtype)
+    samples = torch.empty(n_series, len(spans), length, dtype=torch.from_numpy(values).dtype)
     sizes = spans[:, 1] - spans[:, 0]
     for size in np.unique(sizes).tolist():
         alike = np.flatnonzero(sizes == size)
-        windows = np.lib.stride_tricks.sliding_window_view(values, size, axis=1)
-        samples[:, alike] = resize(torch.from_numpy(windows[:, spans[alike, 0]]), length)
+        windows = torch.from_numpy(np.lib.stride_tricks.sliding_window_view(values, size, axis=1)[:, spans[alike, 0]])
+        details = (recurrence(windows[:n_detailed], Band((lag,))).squeeze(-2) for lag in detail_lags)
+        samples[:, alike] = torch.cat([resize(it, length) for it in itertools.chain([windows], details)])
     return samples

@@ -40,10 +40,18 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
         window = None if old["whole_groups"] else dataset["n_timestamps"]
         targets = {"per": "series", "window": window, "label": dataset["label"], "classes": old["classes"]}
         weights = {name: [0.5] * len(old["classes"]) for name in ("network", "ridge")}
+    columns = [*old["features"]["numeric"], *old["features"]["categories"]]
+    habits = {column: {"bridge": dataset["max_gap"]} for column in columns}
+    features = old["features"] | {"habits": habits, "keeps_wild": targets["per"] == "series"}
+    intervals = []
+    for name, scale in old.get("targets", {}).items():
+        cost = scale["std"] / (scale["high"] - scale["low"] or 1)  # not measured, so any feature may be the one
+        costs = {"feature_costs": dict.fromkeys(columns, cost), "cost_of_all_features": cost}
+        intervals.append(old["intervals"][name] and old["intervals"][name] | costs)
     spec = {
         "source": {key: dataset[key] for key in _SOURCE_KEYS.split()},
         "axis": old["axis"] | {"dialect": {key: dataset[key] for key in _DIALECT_KEYS.split()}},
-        "features": old["features"],
+        "features": features,
         "targets": targets,
         "architecture": {
             "model": settings["model"],
@@ -55,7 +63,7 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
             "row_mixed_in": "row_share" in arrays,
         },
         "blend": {"weights": weights},
-        "intervals": [old["intervals"][name] for name in old.get("targets", ())],
+        "intervals": intervals,
         "coverage": settings["coverage"],
     }
     return arrays, {"spec": spec, "record": {"settings": settings, "training_digest": old["training_digest"]}}

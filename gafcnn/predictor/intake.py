@@ -41,16 +41,19 @@ class Intake:
         if self._first is not None and new.times is not None and not isinstance(new.table, Assembled):
             first = self._first = [*self._first, new.table]
             if sum(map(len, first)) >= _ROWS_TO_SHOW_A_RATE:
-                self._first = None
+                is_finer = False
                 with suppress(GafcnnError):  # the stream itself judges rows that do not fit together
-                    if len(first) > 1 and self._unless_finer(first) is None:
-                        restart()
-                        return self._begin_feed(first)
+                    is_finer = len(first) > 1 and self._unless_finer(first) is None
+                self._first = None
+                if is_finer:
+                    restart()
+                    return self._begin_feed(first)
         return new
 
     def _unless_finer(self, rows: Source) -> Recording | None:
         try:
-            new = self._model.open(rows, self._given)
+            # Once the first rows have shown the rate, a few at another one are only gaps or repeats.
+            new = self._model.open(rows, self._given, is_checked=self._first is not None)
         except NoCompleteStep:
             return None
         return None if new.axis.assembly is not None and new.axis.assembly.averages else new
@@ -72,4 +75,4 @@ class Intake:
 
     def _fed(self, feed: Feed, rows: Source) -> Recording | None:
         table = feed.update(rows)
-        return None if table is None else self._model.open(table, self._given)
+        return None if table is None else self._model.open(table, self._given, is_checked=False)

@@ -1,4 +1,9 @@
-"""Prediction intervals from held-out errors, as wide as the errors were at each predicted level."""
+"""Prediction intervals from held-out errors: as wide as they were at each predicted level, and wider where an input
+is in doubt or later rows are lacking.
+"""
+
+from collections.abc import Mapping
+from statistics import NormalDist
 
 import numpy as np
 
@@ -10,35 +15,48 @@ _FEWEST_CASES = 60
 
 
 class Intervals(Frozen):
-    """For one target, on its unit scale."""
+    """For one target, on its unit scale. A cost is the deviation of the error that a lack added on held-out rows."""
 
     levels: tuple[float, ...]
     half_widths: tuple[tuple[float, ...], ...]  # for each level, at each of the coverages
-    filled_factor: float  # how much larger errors were where inputs had been filled
+    feature_costs: dict[str, float] = {}
+    cost_of_all_features: float = 0.0
+    end_costs: tuple[float, ...] = ()  # of having only 0, 1, 2-3, 4-7, ... later rows
+    filled_factor: float = 1.0  # what format 1 has in place of the features' costs
 
     @classmethod
-    def fit(cls, predicted: np.ndarray, labels: np.ndarray, was_filled: np.ndarray) -> "Intervals | None":
+    def fit(cls, predicted: np.ndarray, labels: np.ndarray, is_doubted: np.ndarray) -> "Intervals | None":
         """None if the target has no held-out label."""
+        is_usual = ~np.isnan(labels) & ~is_doubted
         order = np.argsort(predicted, kind="stable")
-        order = order[~np.isnan(labels[order])]
-        predicted, errors, was_filled = predicted[order], np.abs(predicted - labels)[order], was_filled[order]
-        if not len(errors):
+        order = order[(is_usual if is_usual.sum() >= _FEWEST_CASES else ~np.isnan(labels))[order]]
+        if not len(order):
             return None
-        apart = was_filled & (min(was_filled.sum(), (~was_filled).sum()) >= _FEWEST_CASES)
-        usual, cuts = np.flatnonzero(~apart), [0]
+        errors, cuts = np.abs(predicted - labels), [0]
         for edge in _LEVEL_EDGES:
-            if min((cut := int(edge * len(usual))) - cuts[-1], len(usual) - cut) >= _FEWEST_CASES:
+            if min((cut := int(edge * len(order))) - cuts[-1], len(order) - cut) >= _FEWEST_CASES:
                 cuts.append(cut)
-        bins = np.split(usual, cuts[1:])
+        bins = np.split(order, cuts[1:])
         # The (n + 1) / n makes a quantile of few errors cover new ones as often as it claims.
         widths = [np.quantile(errors[it], np.minimum(_COVERAGES * (1 + 1 / len(it)), 1)).tolist() for it in bins]
-        levels = tuple(np.median(predicted[it]) for it in bins)
-        fitted = cls(levels=levels, half_widths=tuple(widths), filled_factor=1)
-        if not apart.any():
-            return fitted
-        ratios = errors[apart] / (fitted.half_width(predicted[apart], 0.9, False) + 1e-9)
-        return fitted.model_copy(update={"filled_factor": max(float(np.quantile(ratios, 0.9)), 1.0)})
+        return cls(levels=tuple(np.median(predicted[it]) for it in bins), half_widths=tuple(widths))
 
-    def half_width(self, predicted: np.ndarray, coverage: float, was_filled: np.ndarray | bool) -> np.ndarray:
+    def half_width(self, predicted: np.ndarray, coverage: float, was_filled: np.ndarray) -> np.ndarray:
         widths = [np.interp(coverage, _COVERAGES, by_coverage) for by_coverage in self.half_widths]
         return np.interp(predicted, self.levels, widths) * np.where(was_filled, self.filled_factor, 1.0)
+
+    def added_width(self, coverage: float, doubts: Mapping[str, np.ndarray], n_later: np.ndarray) -> np.ndarray:
+        """For rows with these doubts and this many rows after them. It adds to the half-width as squares do.
+
+        Features often tell the same thing, so their costs add up in full, but to no more than losing all would cost.
+        """
+        summed, most = np.zeros((2, len(n_later)))
+        for column, amounts in doubts.items():
+            cost = self.feature_costs.get(column, 0.0)
+            summed, most = summed + amounts * cost, np.maximum(most, amounts * max(cost, self.cost_of_all_features))
+        at_end = np.array([*self.end_costs, 0.0]).take(end_class(n_later), mode="clip")
+        return NormalDist().inv_cdf((1 + coverage) / 2) * np.hypot(np.minimum(summed, most), at_end)
+
+
+def end_class(n_later: np.ndarray) -> np.ndarray:
+    return np.frexp(n_later)[1]

@@ -11,8 +11,10 @@ import numpy as np
 import pyarrow as pa
 
 from gafcnn.config import Architecture, Coverage, Frozen, NewFile, ReadSettings, SourceSettings, request
-from gafcnn.data.cases import Cases, flags_at
-from gafcnn.data.features import Carried, Features, Flag, Prepared
+from gafcnn.data.cases import Cases
+from gafcnn.data.features import Carried, Features, Prepared
+from gafcnn.data.flags import Flag, flag_names, flags_at
+from gafcnn.data.health import spread_to
 from gafcnn.data.recording import Axis, Recording, Rows
 from gafcnn.data.steps import FinerThanStep
 from gafcnn.data.targets import Targets
@@ -51,6 +53,7 @@ class Spec(Frozen):
 
     source: SourceSettings
     axis: Axis
+    codes: dict[str, tuple[float, ...]] = {}
     features: Features
     targets: Targets
     architecture: Architecture
@@ -64,6 +67,7 @@ class Record(Frozen):
 
     settings: dict[str, Any]
     training_digest: str
+    training_period: tuple[int, int] | None = None  # of `moments`
     best_epoch: int | None = None
 
 
@@ -140,22 +144,18 @@ class Predictor:
         details = {"spec": self.spec.model_dump(mode="json"), "record": self.record.model_dump(mode="json")}
         save_arrays(Path(path), self.backend.arrays(), details)
 
-    def open(self, source: Source, given: NewFile) -> Recording:
+    def open(self, source: Source, given: NewFile, is_checked: bool = True) -> Recording:
         settings, trained = self.source_for(given), self.spec.axis
         table = source if isinstance(source, Assembled) else open_source(source, settings, self.assembly)
         for name in () if isinstance(table, Assembled) else (*(given.time or ()), *filter(None, [given.group])):
             table.find(name)
         try:
-            recording = Recording.open(table, settings, trained)
+            recording = Recording.open(table, settings, trained, is_checked)
         except FinerThanStep:
             averaged = open_source(source if isinstance(table, Assembled) else table, settings, self.assembly, True)
             recording = Recording.open(averaged, settings, trained)
+        recording = replace(recording, codes=self.spec.codes)
         if trained.group and not recording.axis.group and not (trained.assembly and trained.group == FILE_COLUMN):
-            if self.spec.targets.per == "series" and self.spec.targets.window is None:
-                raise GafcnnError(
-                    f"{table.name} has no column '{settings.group or trained.group}' to tell its series apart. "
-                    "Add it, even for one series, or name another with dataset.group."
-                )
             log.warning(
                 f"Note: {table.name} has no column '{trained.group}', so it is taken as one series. "
                 "If it holds several, set dataset.group."
@@ -189,28 +189,55 @@ class Predictor:
         before, after = (min(side, _SHORT_CONTEXT) for side in self.backend.context)
         firsts, lasts = rows.bounds[:-1, None], rows.bounds[1:, None] - 1
         for near_edge in (firsts + np.arange(before), lasts - np.arange(after)):
-            prepared.flags[near_edge.clip(firsts, lasts)] |= np.uint8(Flag.short_context)
+            prepared.flags[near_edge.clip(firsts, lasts)] |= np.uint16(Flag.short_context)
+        if not recording.timeline.is_identity:
+            is_added = rows.of(np.bincount(recording.timeline.slot, minlength=recording.timeline.n_slots) == 0)
+            prepared.flags[1:] |= Flag.after_gap.where(is_added[:-1])
         return prepared
 
     def outputs(self, prepared: Prepared, places: np.ndarray) -> np.ndarray:
-        """The blend's (outputs, places) on the unit scale. Rows may come in any order, and more than once."""
+        """The blend's (outputs, places) on the unit scale, NaN without input. Rows may repeat, in any order."""
         order: np.ndarray | slice = slice(None)
         if places.ndim == 1 and not (places[1:] > places[:-1]).all():
             places, order = np.unique(places, return_inverse=True)
         pieces = np.split(places, range(_PLACES_AT_ONCE, len(places), _PLACES_AT_ONCE))
         parts = [self.spec.blend(self.backend.predict(prepared.values, prepared.bounds, it)) for it in pieces]
-        return np.hstack(parts)[:, order]
+        outputs = self.spec.targets.within_bounds(np.hstack(parts))
+        if self.spec.targets.numbers:
+            outputs[:, flags_at(prepared.flags, places) & Flag.no_input > 0] = np.nan
+        return outputs[:, order]
 
-    def estimate(self, outputs: np.ndarray, flags: np.ndarray, coverage: float | None = None) -> Estimate:
-        numbers = self.spec.targets.numbers
+    def estimate(
+        self, prepared: Prepared, places: np.ndarray, outputs: np.ndarray, coverage: float | None = None
+    ) -> Estimate:
+        numbers, coverage = self.spec.targets.numbers, coverage or self.spec.coverage
         if not numbers:
             return Estimate(outputs, outputs[:0], outputs[:0])
-        estimates, was_filled = np.empty((3, *outputs.shape)), flags & Flag.filled > 0
+        estimates, was_filled = np.empty((3, *outputs.shape)), prepared.flags[places] & Flag.filled > 0
+        lacking, doubts, n_later = self._lacks(prepared, places)
         for index, (number, intervals, unit) in enumerate(zip(numbers, self.spec.intervals, outputs, strict=True)):
-            half = intervals.half_width(unit, coverage or self.spec.coverage, was_filled) if intervals else np.nan
+            half = np.full(1, np.nan)
+            if intervals is not None:
+                half = intervals.half_width(unit, coverage, was_filled)
+                half[lacking] = np.hypot(half[lacking], intervals.added_width(coverage, doubts, n_later))
             for row, values in zip(estimates[:, index], (unit, unit - half, unit + half), strict=True):
-                row[:] = number.scale.rounded(number.scale.from_unit(values))
+                row[:] = number.within_bounds(number.scale.rounded(number.scale.from_unit(values)))
         return Estimate(*estimates)
+
+    def _lacks(self, prepared: Prepared, rows: np.ndarray) -> tuple[np.ndarray, Arrays, np.ndarray]:
+        """Those `rows` that have an input in doubt or lie near an end, their doubts, and how many rows follow."""
+        ends = prepared.bounds[1:] - 1
+        is_lacking = np.zeros(len(prepared.flags), bool)
+        is_lacking[ends] = True
+        is_lacking = spread_to(is_lacking, prepared.bounds, self.backend.context[1], 0)
+        for doubt in prepared.doubts.values():
+            is_lacking[doubt.rows] = True
+        lacking, doubts = np.flatnonzero(is_lacking[rows]), {}
+        for column, doubt in prepared.doubts.items():
+            amounts = np.zeros(len(is_lacking), np.float32)
+            amounts[doubt.rows] = doubt.amounts
+            doubts[column] = amounts[rows[lacking]]
+        return lacking, doubts, ends[np.searchsorted(ends, rows[lacking])] - rows[lacking]
 
     def prediction(self, recording: Recording, coverage: float | None = None) -> Prediction:
         """One row for each input row, or for each series."""
@@ -221,11 +248,10 @@ class Predictor:
     def tabulate(
         self, prepared: Prepared, cases: Cases, is_merged: np.ndarray | bool, coverage: float | None
     ) -> Prediction:
-        targets, flags = self.spec.targets, flags_at(prepared.flags, cases.places) | is_merged * np.uint8(Flag.merged)
-        value, lower, upper = self.estimate(self.outputs(prepared, cases.places), flags, coverage)
-        if targets.classes:
-            return Prediction(named_apart([*cases.identifiers, *targets.named_classes(value)]), value, flags)
-        predicted = targets.named({"": value, "_lower": lower, "_upper": upper})
+        targets, flags = self.spec.targets, flags_at(prepared.flags, cases.places) | Flag.merged.where(is_merged)
+        value, lower, upper = self.estimate(prepared, cases.places, self.outputs(prepared, cases.places), coverage)
+        parts = {"": value, "_lower": lower, "_upper": upper}
+        predicted = targets.named_classes(value) if targets.classes else targets.named(parts)
         return Prediction(named_apart([*cases.identifiers, *predicted, ("flags", flag_names(flags))]), value, flags)
 
     def as_frame(self, prediction: Prediction, source: Source, recording: Recording) -> "pd.DataFrame":
@@ -238,11 +264,6 @@ class Predictor:
         ):
             return frame
         return frame.set_axis(source.index[: len(frame)])
-
-
-def flag_names(flags: np.ndarray) -> pa.Array:
-    spellings = ["|".join(str(flag.name) for flag in Flag(value)) for value in range(2 ** len(Flag))]
-    return to_arrow(spellings).take(to_arrow(flags))
 
 
 def named_apart(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gafcnn.config import Request
 from gafcnn.data.cases import Cases
+from gafcnn.data.health import MOVEMENT_ROWS
 from gafcnn.data.recording import Recording
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
     from gafcnn.predictor.model import Predictor
 
-_GROUP, _INSTANT, _WALL = "\0group", "\0instant", "\0wall"  # no feature has such a name
+_GROUP, _INSTANT, _WALL, _UPDATE = "\0group", "\0instant", "\0wall", "\0update"  # no feature has such a name
+_SPARE_ROWS = 64  # kept beyond the context, so that the right rows can follow some with mistyped times
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,9 @@ class _Tail:
     """A group's latest input rows, already parsed, and what the `n_dropped` before them left behind."""
 
     rows: dict[str, np.ndarray]
-    carried: dict[str, np.ndarray]
+    carried: dict[str, tuple[float, ...]]  # each column's `History`
     n_dropped: int = 0
+    too_old: int | None = None  # the latest instant of the last update, if that was refused for being too old
 
     def __len__(self) -> int:
         return len(self.rows[_GROUP])
@@ -38,7 +41,8 @@ class Stream:
     """Keeps, for each group, only the rows that later predictions depend on, so an update costs the same forever."""
 
     def __init__(self, model: "Predictor", asked: Request) -> None:
-        self._model, self._asked = model, asked
+        self._model, self._asked, self._n_updates = model, asked, 0
+        self._context = max(model.backend.context[0], MOVEMENT_ROWS)
         self._tails: dict[str, _Tail] = {}
         self._intake = Intake(model, asked.dataset)
 
@@ -50,43 +54,75 @@ class Stream:
     def _predict(self, new: Recording, rows: Source) -> "pd.DataFrame":
         model = self._model
         names, parsed = new.timeline.group_names or [""], self._parsed(new)
-        tails = {name: self._tails[name] for name in names if name in self._tails}
+        tails = {group: self._tails[name] for group, name in enumerate(names) if name in self._tails}
         if any(tail.rows.keys() != parsed.keys() for tail in tails.values()):
             raise GafcnnError("These rows have other time or group columns than the stream's earlier rows.")
         columns = {key: np.concatenate([*(it.rows[key] for it in tails.values()), parsed[key]]) for key in parsed}
-        joined, n_kept = self._placed(columns, new), sum(map(len, tails.values()))
-        timeline, groups = joined.timeline, joined.groups()[joined.timeline.slot]
-        self._refuse_late_rows(timeline.slot, groups, n_kept)
+        joined = self._placed(columns, new)
+        slots, groups = joined.timeline.slot, joined.groups()[joined.timeline.slot]
+        is_new = columns[_UPDATE] == self._n_updates
+        members = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
+        for group in tails:
+            if not self._follows(
+                names[group], slots[members[group]], {key: it[members[group]] for key, it in columns.items()}
+            ):
+                return self._predict(new, rows)
 
-        carried = model.spec.features.nothing_carried(len(timeline.bounds) - 1)
-        for group, name in enumerate(names):
-            for column, state in tails[name].carried.items() if name in tails else ():
-                carried[column][np.searchsorted(timeline.segment_group, group)] = state
-        cases = replace(Cases.to_predict(model.spec.targets, new), places=timeline.slot[n_kept:])
-        is_merged = timeline.is_merged(causal=True)[n_kept:]
-        prepared = model.prepare(joined, joined.rows(), carried)
-        frame = model.as_frame(model.tabulate(prepared, cases, is_merged, self._asked.coverage), rows, new)
-        n_dropped = np.array([tails[name].n_dropped if name in tails else 0 for name in names])
+        carried = model.spec.features.nothing_carried(len(joined.timeline.bounds) - 1)
+        for group, tail in tails.items():
+            for column, history in tail.carried.items():
+                for part, value in zip(carried[column], history, strict=True):
+                    part[np.searchsorted(joined.timeline.segment_group, group)] = value
+        cases = replace(Cases.to_predict(model.spec.targets, new), places=slots[is_new])
+        prepared, is_merged = model.prepare(joined, joined.rows(), carried), joined.timeline.is_merged(causal=True)
+        frame = model.as_frame(model.tabulate(prepared, cases, is_merged[is_new], self._asked.coverage), rows, new)
+        n_dropped = np.array([tails[group].n_dropped if group in tails else 0 for group in range(len(names))])
         if model.spec.targets.lead and new.times is None:  # its rows are numbered from the group's first
-            frame["row"] += (n_dropped + np.bincount(groups[:n_kept], minlength=len(names)))[groups[n_kept:]]
+            frame["row"] += (n_dropped + np.bincount(groups[~is_new], minlength=len(names)))[groups[is_new]]
 
-        starts = self._first_needed(timeline.slot, groups)
+        starts = np.array([self._first_needed(slots[it], is_new[it]) for it in members])
         left = model.spec.features.carry(joined, carried, starts)
-        for group, name in enumerate(names):
-            is_kept = (groups == group) & (timeline.slot >= starts[group])
+        for group, (name, in_group) in enumerate(zip(names, members, strict=True)):
+            kept = in_group[slots[in_group] >= starts[group]]
             self._tails[name] = _Tail(
-                {key: values[is_kept] for key, values in columns.items()},
-                {column: values[group] for column, values in left.items()},
-                n_dropped[group] + np.count_nonzero(groups == group) - np.count_nonzero(is_kept),
+                {key: values[kept] for key, values in columns.items()},
+                {column: tuple(part[group] for part in history) for column, history in left.items()},
+                n_dropped[group] + len(in_group) - len(kept),
             )
+        self._n_updates += 1
         return frame
+
+    def _follows(self, name: str, slots: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
+        """Refuses rows that are older than the group's last, unless they lie in a gap, such as a mistyped time leaves.
+
+        When rows go on from a time before all that are kept, the clock was wrong: the group is forgotten, and False.
+        """
+        tail, is_new = self._tails[name], rows[_UPDATE] == self._n_updates
+        new, kept = slots[is_new], slots[~is_new]
+        is_too_old = tail.n_dropped > 0 and new.min() < kept.min() + self._context
+        if is_too_old and tail.too_old is not None and rows[_INSTANT][is_new].min() > tail.too_old:
+            del self._tails[name]
+            return False
+        if is_too_old:
+            self._tails[name] = replace(tail, too_old=rows[_INSTANT][is_new].max())
+        last = kept[tail.rows[_UPDATE] == tail.rows[_UPDATE].max()].max()
+        if is_too_old or np.isin(new[new < last], kept).any():
+            raise GafcnnError(
+                "A row is older than one that the stream has already seen. Start a new stream to redo it."
+            )
+        return True
+
+    def _first_needed(self, slots: np.ndarray, is_new: np.ndarray) -> int:
+        """A group's last grid row with an input row that is out of reach of its new ones, or else its first."""
+        return int(slots[slots <= slots[is_new].max() - self._context - _SPARE_ROWS].max(initial=slots.min()))
 
     def _parsed(self, new: Recording) -> dict[str, np.ndarray]:
         features, table = self._model.spec.features, new.table
         columns = {_GROUP: np.array(new.timeline.group_names or [""], object)[new.groups()[new.timeline.slot]]}
+        columns[_UPDATE] = np.full(len(table), self._n_updates)
         if new.times is not None:
             columns |= {_INSTANT: new.times.instants, _WALL: new.times.wall}
-        columns |= {name: table.numbers(name) for name in features.numeric}
+        columns |= {name: new.readings(name) for name in features.numeric}
         for name in features.categories:
             codes, labels = table.categories(name)
             columns[name] = np.array([*labels, ""], object)[codes]
@@ -97,20 +133,3 @@ class Stream:
         times = new.times and replace(new.times, instants=columns[_INSTANT], wall=columns[_WALL])
         axis = self._model.spec.axis.model_copy(update={"group": _GROUP if new.axis.group else None})
         return Recording.on_axis(table, times, axis, self._model.spec.source.max_gap)
-
-    def _refuse_late_rows(self, slots: np.ndarray, groups: np.ndarray, n_kept: int) -> None:
-        latest = np.full(groups.max() + 1, -1)
-        np.maximum.at(latest, groups[:n_kept], slots[:n_kept])
-        if (slots[n_kept:] < latest[groups[n_kept:]]).any():
-            raise GafcnnError(
-                "A row is older than one that the stream has already seen. Start a new stream to redo it."
-            )
-
-    def _first_needed(self, slots: np.ndarray, groups: np.ndarray) -> np.ndarray:
-        """For each group, the last grid row with a reading that is out of its latest row's reach, or else its first."""
-        latest, first = np.zeros(groups.max() + 1, np.int64), np.full(groups.max() + 1, slots.max())
-        np.maximum.at(latest, groups, slots)
-        np.minimum.at(first, groups, slots)
-        is_old = slots <= latest[groups] - self._model.backend.context[0]
-        np.maximum.at(first, groups[is_old], slots[is_old])
-        return first

@@ -79,7 +79,7 @@ def for_series(
     """Each baseline's class codes. `samples` cuts spans as the network reads them."""
     codes, chosen = training.labels[0].astype(int), evenly(len(training.places), _NEIGHBOUR_SAMPLES)
     both = samples(training.prepared.values, training.places[chosen]), samples(prepared.values, spans)
-    known, asked = (it.transpose(0, 1).flatten(1).double().cpu() for it in both)
+    known, asked = (it[: len(prepared.values)].transpose(0, 1).flatten(1).double().cpu() for it in both)
     nearest = torch.cat([torch.cdist(batch, known).argmin(1) for batch in asked.split(1024)]).numpy()
     return {
         "commonest class": np.full(len(spans), np.bincount(codes).argmax()),

@@ -39,7 +39,7 @@ def importance(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: n
     stds = torch.tensor([scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in scales])
 
     def nrmse(values: np.ndarray) -> float:
-        predicted = model.outputs(prepared._replace(values=values, bounds=bounds), rows[recent] - start)
+        predicted = model.outputs(Prepared(values, bounds, prepared.flags[start:stop]), rows[recent] - start)
         return float((torch.from_numpy(predicted - labels[:, recent]).square().nanmean(1).sqrt() / stds).nanmean())
 
     intact, rises = nrmse(excerpt), {}

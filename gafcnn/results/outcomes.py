@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OURS = "gafcnn"
+_MUCH_WORSE = 1.5
 
 
 class Section(NamedTuple):
@@ -53,6 +54,9 @@ class Outcome:
     def verdict(self) -> str:
         key, name = self.measure
         opening = f"{self.subset.capitalize()} {name} is {number(self.scores[key])}."
+        if (unseen := self.scores.get("unseen_rows")) is not None:
+            others = f"On the others, {name} is {number(unseen[key])}." if unseen else "It has no others to score."
+            opening = f"This file includes the training rows, which flatter every score here. {others} {opening}"
         scores = {model: it[key] for model, it in self.comparison.items() if it[key] is not None}
         if OURS not in scores or len(scores) < 2:
             return opening
@@ -109,7 +113,28 @@ class NumberOutcome(Outcome):
         headings = {"rows": "rows", "rmse": "RMSE", "mae": "MAE", "r2": "R²", "bias": "bias", "nrmse": "nRMSE"}
         headings["coverage"] = f"inside {self.coverage:.0%} interval"
         rows = [[name, *(number(it.get(key)) for key in headings)] for name, it in self.scores["targets"].items()]
-        return [["target", *headings.values()], *rows]
+        rows = [["target", *headings.values()], *rows]
+        if cut := self.scores.get("no_later_rows"):
+            column = ["RMSE with no later rows", *(number(it["rmse"]) for it in cut["targets"].values())]
+            rows = [[*row, cell] for row, cell in zip(rows, column, strict=True)]
+        return rows
+
+    def verdict(self) -> str:
+        sentences = [super().verdict()]
+        cut, faulty = self.scores.get("no_later_rows"), self.scores.get("faulty_inputs")
+        if cut and cut["nrmse"] and cut["nrmse"] > _MUCH_WORSE * cut["nrmse_with_later_rows"]:
+            sentences.insert(
+                0,
+                f"This model leans on later rows: without them, as at the end of every file, nRMSE is "
+                f"{number(cut['nrmse'])} instead of {number(cut['nrmse_with_later_rows'])}. "
+                "If you need the latest rows, train with dataset.causal=true.",
+            )
+        if faulty:
+            sentences.append(
+                f"{faulty['rows']:,} rows with a dead, stuck or wild input are counted apart: {faulty['blank']:,} are "
+                "blank" + (f", and the others have nRMSE {number(faulty['nrmse'])}." if faulty["nrmse"] else ".")
+            )
+        return " ".join(sentences)
 
     def beside_baselines(self) -> Rows:
         comparison, targets = self.comparison or {OURS: self.scores}, list(self.scores["targets"])

@@ -1,23 +1,26 @@
 """Scoring a model beside its baselines. Nothing here needs a folder."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from gafcnn.data.cases import Cases, Examples, flags_at
+from gafcnn.data.cases import Cases, Examples
 from gafcnn.data.features import Prepared
-from gafcnn.data.lags import evenly
+from gafcnn.data.flags import FAULTY, Flag
+from gafcnn.data.lags import cut_short, evenly
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
 from gafcnn.errors import GafcnnError
-from gafcnn.predictor.model import Predictor, named_apart
+from gafcnn.predictor.model import Estimate, Predictor, named_apart
 from gafcnn.results import baselines, insight
 from gafcnn.results.measures import classification_scores, mean_of_known, regression_scores
 from gafcnn.results.outcomes import OURS, ClassOutcome, NumberOutcome, Outcome
+from gafcnn.training.fit import digest
 
 _COMPARED_ROWS = 50_000
+_CUT_ROWS = 500
 _ENOUGH_HELD_OUT = 50
 
 
@@ -34,7 +37,7 @@ def score(
 
     Baselines are fitted on the `training` rows, if those are given. `explain` adds what a report shows.
     """
-    spec = model.spec
+    spec, recording = model.spec, replace(recording, codes=model.spec.codes)
     cases = Cases.to_score(spec.targets, recording, rows)
     if rows is None and not (cases.truth == cases.truth).any():
         wanted = "labels" if spec.targets.classes else "target values"
@@ -42,9 +45,13 @@ def score(
     if not len(cases.places):
         return None
     prepared = model.prepare(recording, cases.rows)
-    examples = training and Examples.of(spec.features, spec.targets, *training)
+    examples = training and _examples(model, *training)
     scoring = _Scoring(model, recording, prepared, cases, model.outputs(prepared, cases.places), examples, explain)
-    return scoring.outcome("test", coverage)
+    outcome = scoring.outcome("test", coverage)
+    if rows is None and (is_seen := _training_rows_in(recording, model)) is not None:
+        unseen = None if is_seen.all() else score(model, recording, ~is_seen, coverage=coverage)
+        outcome.scores["unseen_rows"] = unseen.scores if unseen else {}
+    return outcome
 
 
 def score_held_out(
@@ -54,13 +61,14 @@ def score_held_out(
     held, targets = model.held_out, model.spec.targets
     if held is None or not len(held.examples):
         return None
-    examples = Examples.of(model.spec.features, targets, recording, split)
+    examples = _examples(model, recording, split)
     is_wanted = held.members <= np.sort(held.members)[:_ENOUGH_HELD_OUT][-1]
     chosen, first = np.unique(held.examples[is_wanted], return_index=True)
     cases = Cases(
         recording.rows(split.training), examples.places[chosen], truth=_truth(targets, examples.labels[:, chosen])
     )
-    others = examples.without(chosen) if with_baselines and len(chosen) < len(examples.places) else None
+    is_other = ~np.isin(np.arange(len(examples.places)), chosen)
+    others = examples.only(is_other) if with_baselines and is_other.any() else None
     outputs = held.outputs[:, is_wanted][:, first]
     return _Scoring(model, recording, examples.prepared, cases, outputs, others, explain).outcome("validation")
 
@@ -74,6 +82,19 @@ def validation_scores(model: Predictor) -> dict[str, Any]:
     if targets.classes:
         return {"score": 1 - scores["accuracy"], **scores}
     return {"score": scores["nrmse"], **scores, "network_weights": model.components["network"]}
+
+
+def _training_rows_in(recording: Recording, model: Predictor) -> np.ndarray | None:
+    """Where a recording holds the very rows that the model was trained on, as a file that has since grown does."""
+    if model.record.training_period is None:
+        return None
+    (first, last), moments = model.record.training_period, recording.moments()
+    mask = (first <= moments) & (moments <= last)
+    return mask if digest(model.spec, recording, recording.rows(mask)) == model.record.training_digest else None
+
+
+def _examples(model: Predictor, recording: Recording, split: Split) -> Examples:
+    return Examples.of(model.spec.features, model.spec.targets, replace(recording, codes=model.spec.codes), split)
 
 
 def _truth(targets: Targets, labels: np.ndarray) -> np.ndarray:
@@ -119,14 +140,12 @@ class _Scoring:
 
     def _of_numbers(self, subset: str, coverage: float) -> Outcome:
         model, targets, places, truth = self.model, self.model.spec.targets, self.cases.places, self.cases.truth
-        value, lower, upper = model.estimate(self.outputs, flags_at(self.prepared.flags, places), coverage)
-        scores = _scores(targets, truth, self.outputs)
-        for at, target in enumerate(scores["targets"].values()):
-            known = ~np.isnan(truth[at] + lower[at]) & (subset == "test")  # validation errors set the widths
-            inside = (lower[at] <= truth[at]) & (truth[at] <= upper[at])
-            target["coverage"] = float(inside[known].mean()) if known.any() else None
-        scores["coverage"] = mean_of_known([target["coverage"] for target in scores["targets"].values()])
-        parts = targets.named({"_true": truth, "_pred": value, "_lower": lower, "_upper": upper})
+        estimate, flags = model.estimate(self.prepared, places, self.outputs, coverage), self.prepared.flags[places]
+        value, lower, upper = estimate
+        is_labelled, is_faulty = ~np.isnan(truth).all(0), flags & FAULTY > 0
+        is_sound = ~is_faulty | is_faulty[is_labelled].all()
+        scores = self._with_coverage(is_sound, estimate, subset)
+        parts = [*targets.named({"_true": truth, "_pred": value, "_lower": lower, "_upper": upper})]
         order, timeline = np.argsort(places, kind="stable"), self.recording.timeline
         axis, axis_name = np.arange(len(order)), "scored rows" + (", group by group" if timeline.group_names else "")
         if self.recording.is_clock and timeline.wall is not None and len(timeline.group_names) < 2:
@@ -146,21 +165,52 @@ class _Scoring:
         if np.isnan(truth).all():
             outcome.notes.append("The test rows hold no target values, so they could not be scored.")
             return outcome
+        if (is_faulty & is_labelled).any():
+            n_blank = np.count_nonzero(flags[is_labelled] & Flag.no_input)
+            counts = {"rows": int((is_faulty & is_labelled).sum()), "blank": int(n_blank)}
+            scores["faulty_inputs"] = counts | self._with_coverage(is_faulty, estimate, subset)
+        if not len(scored := np.flatnonzero(is_sound & is_labelled & ~np.isnan(value).any(0))):
+            return outcome
+        if model.backend.context[1]:
+            scores["no_later_rows"] = self._without_later_rows(scored)
         if self.training is not None:
-            self._compare_numbers(outcome, self.training)
+            self._compare_numbers(outcome, self.training.only(self.training.is_sound), scored)
         if self.explain:
-            rows, labels = places[order], targets.to_unit(outcome.truth)
+            scored = scored[np.argsort(places[scored], kind="stable")]
+            rows, labels = places[scored], targets.to_unit(truth[:, scored])
             outcome.importance = insight.importance(model, self.prepared, rows, labels)
             outcome.images, outcome.about_images = insight.field_images(model, self.prepared, rows, labels)
         return outcome
 
-    def _compare_numbers(self, outcome: Outcome, training: Examples) -> None:
-        spec, labelled = self.model.spec, np.flatnonzero(~np.isnan(self.cases.truth).all(0))
-        compared = labelled[evenly(len(labelled), _COMPARED_ROWS)]
+    def _with_coverage(self, chosen: np.ndarray, estimate: Estimate, subset: str) -> dict[str, Any]:
+        truth, lower, upper = (it[:, chosen] for it in (self.cases.truth, estimate.lower, estimate.upper))
+        scores = _scores(self.model.spec.targets, truth, self.outputs[:, chosen])
+        for at, target in enumerate(scores["targets"].values()):
+            known = ~np.isnan(truth[at] + lower[at]) & (subset == "test")  # validation errors set the widths
+            inside = (lower[at] <= truth[at]) & (truth[at] <= upper[at])
+            target["coverage"] = float(inside[known].mean()) if known.any() else None
+        return scores | {"coverage": mean_of_known([target["coverage"] for target in scores["targets"].values()])}
+
+    def _without_later_rows(self, scored: np.ndarray) -> dict[str, Any]:
+        """Scores of some of the rows, each predicted as the last of its file, and their nRMSE with later rows."""
+        model, chosen = self.model, scored[evenly(len(scored), _CUT_ROWS)]
+        taken, bounds = cut_short(self.prepared.bounds, self.cases.places[chosen], model.backend.context[0])
+        outputs = model.outputs(
+            Prepared(self.prepared.values[:, taken], bounds, self.prepared.flags[taken]), bounds[1:] - 1
+        )
+        cut, whole = (
+            _scores(model.spec.targets, self.cases.truth[:, chosen], it) for it in (outputs, self.outputs[:, chosen])
+        )
+        return cut | {"nrmse_with_later_rows": whole["nrmse"]}
+
+    def _compare_numbers(self, outcome: Outcome, training: Examples, labelled: np.ndarray) -> None:
+        spec, compared = self.model.spec, labelled[evenly(len(labelled), _COMPARED_ROWS)]
         estimates, notes = baselines.for_rows(
             spec, training, self.recording, self.prepared, self.cases.places[compared]
         )
-        estimates = {OURS: self.outputs[:, compared]} | estimates
+        estimates = {OURS: self.outputs[:, compared]} | {
+            name: spec.targets.within_bounds(it) for name, it in estimates.items()
+        }
         outcome.comparison = {
             name: _scores(spec.targets, self.cases.truth[:, compared], it) for name, it in estimates.items()
         }

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from gafcnn.data.cases import Examples
-from gafcnn.data.lags import evenly
 from gafcnn.fields import Columns
 from gafcnn.models.network import NETWORK
 from gafcnn.models.row_networks import Batch, RowNetwork
@@ -21,6 +20,7 @@ from gafcnn.training.task import Task
 _HUBER_DELTA = 2.0  # in standard deviations
 _RECENCY = 1.0  # the latest rows are drawn e to this power times as often as the earliest
 _RARE_SHARE = 0.25  # of the windows are drawn where the targets are far from their mean
+_FAULTY_WEIGHT = 0.05  # enough to learn what to do in an outage
 _RUN = 128  # validation rows are thinned in runs of this many
 _VALIDATION_ROWS = 8192
 _VALIDATION_WINDOWS = 1024
@@ -40,7 +40,7 @@ class RowTask(Task):
         held_out: np.ndarray,
         batch_size: int,
         pasts: list[int | None],
-        is_in_time_order: bool,
+        may_drift: bool,
     ) -> None:
         super().__init__()
         self.network, self.examples, self.blocks, self.batch_size, self.pasts = (
@@ -55,14 +55,16 @@ class RowTask(Task):
         self.labelled = torch.from_numpy(examples.places).long().to(device)
         self.labels, self.held_out = self._on_rows(examples.labels, np.nan), self._on_rows(held_out, False)
         self.std = self.labels.new_tensor([max(np.nanstd(row), 1e-3) for row in examples.labels]).view(-1, 1, 1)
-        # With few events, a recent one would be taken for drift and predicted from then on.
-        may_drift = is_in_time_order and not any(map(_is_mostly_at_rest, examples.labels))
         self.ages = self._on_rows(1 - examples.ranks if may_drift else 0 * examples.ranks, 0)
         self._plan_draws(torch.from_numpy(examples.ranks).to(device))
-        self.validated = self._thinned(np.flatnonzero(held_out.any(0)))
+        self.row_weights *= self._on_rows(np.where(examples.is_sound, np.float32(1), _FAULTY_WEIGHT), 0)
+        is_held = held_out.any(0)
+        self.validated = self._thinned(
+            np.flatnonzero(is_held & (examples.is_sound | ~examples.is_sound[is_held].any()))
+        )
 
-    def fit_statistics(self) -> None:
-        self.network.fit_statistics(self.examples, self.blocks, self.pasts, min(2 * self.batch_size, 256))
+    def fit_statistics(self, most_windows: int) -> None:
+        self.network.fit_statistics(self.examples, self.blocks, self.pasts, most_windows)
 
     def default_steps_per_epoch(self) -> int:
         return min(max(round(0.6 * math.sqrt(len(self.labelled))), 10), 300)
@@ -157,12 +159,6 @@ class RowTask(Task):
         limit = min(_VALIDATION_ROWS, _VALIDATION_WINDOWS * self.network.tiling(_RUN).stride)
         run = max(limit // 64, 1)
         return examples[np.arange(len(examples)) // run % math.ceil(len(examples) / limit) == 0]
-
-
-def _is_mostly_at_rest(labels: np.ndarray) -> bool:
-    known = labels[~np.isnan(labels)]
-    low, high = np.quantile(known[evenly(len(known), 100_000)], [0.1, 0.9])
-    return bool(high - low < 0.25 * known.std())
 
 
 def _mean(losses: Tensor, weights: Tensor) -> Tensor:

@@ -41,10 +41,8 @@ class SeriesTask(Task):
         candidates = self.scored.any(0).nonzero().squeeze(1)
         self.validated = candidates[evenly(len(candidates), _VALIDATION_SAMPLES)]
 
-    def fit_statistics(self) -> None:
-        self.network.fit_statistics(
-            self.samples, self.samples[:, evenly(len(self.labels), min(8 * self.batch_size, 256))]
-        )
+    def fit_statistics(self, most_windows: int) -> None:
+        self.network.fit_statistics(self.samples, self.samples[:, evenly(len(self.labels), most_windows)])
 
     def default_steps_per_epoch(self) -> int:
         return min(15 + len(self.labels) // 3, 200)

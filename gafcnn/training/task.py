@@ -17,7 +17,7 @@ class Task(nn.Module):
     score_name: str
     tolerance: float  # by what share a validation score may exceed the lowest, and still be only noise
 
-    def fit_statistics(self) -> None:
+    def fit_statistics(self, most_windows: int) -> None:
         """Sets what the network does not learn by gradient descent. A network that is trained further keeps its own."""
         raise NotImplementedError
 

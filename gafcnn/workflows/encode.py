@@ -6,6 +6,7 @@ import math
 import shutil
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 import torch
 
 from gafcnn.config import Settings
-from gafcnn.data.columns import choose_features
+from gafcnn.data.columns import choose_features, codes_in
 from gafcnn.data.fill import fill
 from gafcnn.data.recording import Recording
 from gafcnn.data.spans import group_spans, input_rows_of, labels_of, window_spans
@@ -72,6 +73,7 @@ def write_fields(
     if is_archive and not recording.table.has("label"):
         dataset = dataset.model_copy(update={"label": None})
     rows = recording.rows()
+    recording = replace(recording, codes=codes_in(recording, dataset, rows))
     names = [name for name in choose_features(recording, dataset, rows)[0] if not recording.table.is_text(name)]
     if not names:
         raise GafcnnError(f"{recording.table.name} has no numeric column to encode.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from gafcnn.backends.in_torch import TorchBackend
 from gafcnn.config import Device
-from gafcnn.data.features import Flag
+from gafcnn.data.flags import MEANINGS
 from gafcnn.errors import GafcnnError
 from gafcnn.files import write_csv
 from gafcnn.predictor.checkpoint import load_checkpoint
@@ -21,13 +21,6 @@ from gafcnn.workflows.latest import find_in_run
 from gafcnn.workflows.replacing import is_predictions, refuse_overwriting, refuse_replacing
 
 log = logging.getLogger(__name__)
-_MEANINGS = {
-    Flag.filled: "a missing input was filled in",
-    Flag.out_of_range: "an input lies outside the training range",
-    Flag.short_context: "near the edge of the file, a group or a long gap",
-    Flag.new_category: "a category that training never saw",
-    Flag.merged: "shares its time step with other rows",
-}
 
 
 def load(run: PathLike, device: Device = "auto") -> Predictor:
@@ -50,7 +43,7 @@ def predict_file(asked: requests.Predict, folder: PathLike | None) -> Path:
         write_csv(path, prediction.columns)
     total, unit = len(prediction.flags), "rows" if model.spec.targets.per == "row" else "series"
     log.info(f"Predicted {total:,} {unit}; {np.count_nonzero(prediction.flags):,} flagged.")
-    for flag, meaning in _MEANINGS.items():
+    for flag, meaning in MEANINGS.items():
         if count := np.count_nonzero(prediction.flags & flag):
             log.info(f"  {flag.name}: {count:,} ({count / total:.1%}), {meaning}")
     log.info(f"Saved to {path}")

@@ -129,7 +129,7 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
         if (folder / MODEL_FILE).exists():
             metrics = _saved_metrics(folder)
             is_complete = _is_complete(settings, folder, metrics)
-            model = _saved_model(settings, folder, opened, device, with_held_out=not is_complete)
+            model, opened = _saved_model(settings, folder, opened, device, with_held_out=not is_complete)
             if is_complete:
                 log.info("This run is already finished, and is left as it is.")
                 return Run(folder, model, metrics)
@@ -167,16 +167,18 @@ def _new_model(settings: Settings, folder: Path, opened: TrainingData, device: t
 
 def _saved_model(
     settings: Settings, folder: Path, opened: TrainingData, device: torch.device, with_held_out: bool
-) -> Predictor:
+) -> tuple[Predictor, TrainingData]:
     """Refuses data that has changed. What was held out is not saved, but follows from the last epoch's state."""
-    model, recording, checkpointer = load(folder, device.type), opened.recording, Checkpointer(folder)  # type: ignore[arg-type]
-    state = checkpointer.load(Identity(settings, digest(model.spec, recording, recording.rows())))
-    if not opened.trained(model) or (state and not state.is_same):
+    model, checkpointer = load(folder, device.type), Checkpointer(folder)  # type: ignore[arg-type]
+    if (data := opened.as_trained(model)) is None:
+        raise checkpointer.changed()
+    state = checkpointer.load(Identity(settings, digest(model.spec, data.recording, data.recording.rows())))
+    if state and not state.is_same:
         raise checkpointer.changed()
     if not with_held_out or state is None or state.is_format_1:
-        return model
-    fitted = fit(settings, recording, opened.split, checkpointer=checkpointer, device=device)
-    return replace(model, summary=fitted.summary, held_out=fitted.held_out)
+        return model, data
+    fitted = fit(settings, data.recording, data.split, checkpointer=checkpointer, device=device)
+    return replace(model, summary=fitted.summary, held_out=fitted.held_out), data
 
 
 def _saved_metrics(folder: Path) -> dict[str, Any]:

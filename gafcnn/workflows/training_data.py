@@ -1,6 +1,6 @@
 """The data that a run's settings name, read and split as training and evaluation both need it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from gafcnn.config import DatasetSettings, NewFile, Settings
@@ -8,6 +8,7 @@ from gafcnn.data.clocks import note_clock_shift
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.io.source import Source, open_source, separate_test_source
+from gafcnn.io.table import Table
 from gafcnn.predictor.model import Predictor
 from gafcnn.results.outcomes import Outcome
 from gafcnn.results.score import score, score_held_out
@@ -19,20 +20,33 @@ class TrainingData:
     recording: Recording
     split: Split
     test_file: Path | None
+    table: Table
+    dataset: DatasetSettings
 
     @classmethod
     def open(cls, dataset: DatasetSettings, data: "Source | None" = None) -> "TrainingData":
-        recording = Recording.open(open_source(data, dataset), dataset)
-        test_file = separate_test_source(data, dataset) if dataset.test_size else None
-        split = Split.of(recording, dataset, 0 if test_file else dataset.test_size)
+        table = open_source(data, dataset)
+        recording = Recording.open(table, dataset)
+        if test_file := separate_test_source(data, dataset) if dataset.test_size else None:
+            dataset = dataset.model_copy(update={"test_size": 0})
+        split = Split.of(recording, dataset)
         note_clock_shift(recording, split.training)
-        return cls(recording, split, test_file)
+        return cls(recording, split, test_file, table, dataset)
 
-    def trained(self, model: Predictor) -> bool:
-        """Whether these training rows are the ones that `model` learnt from."""
-        return (
-            digest(model.spec, self.recording, self.recording.rows(self.split.training)) == model.record.training_digest
-        )
+    def as_trained(self, model: Predictor) -> "TrainingData | None":
+        """On the grid and with the split that `model` learnt from, which for a stored run may not be today's defaults.
+        None if the data has changed.
+        """
+        spec, recording = model.spec, self.recording
+        if not spec.axis.time and not spec.axis.calendar:
+            recording = Recording.on_axis(self.table, None, spec.axis, self.dataset.max_gap)
+        elif recording.axis != spec.axis:
+            recording = Recording.open(self.table, self.dataset, spec.axis)
+        for rule in dict.fromkeys([self.dataset.split, "time", "each_group"]):
+            split = Split.of(recording, self.dataset.model_copy(update={"split": rule}), not spec.targets.window)
+            if digest(spec, recording, recording.rows(split.training)) == model.record.training_digest:
+                return replace(self, recording=recording, split=split)
+        return None
 
     def score(self, model: Predictor, settings: Settings) -> Outcome | None:
         """On the test rows, or failing those on the validation rows."""

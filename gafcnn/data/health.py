@@ -1,0 +1,129 @@
+"""Whether a feature's readings behave as they did in training: present, changing, and by about as much."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gafcnn.config import Frozen
+from gafcnn.data.fill import Gaps, fill
+from gafcnn.data.lags import evenly, shifted
+
+MOVEMENT_ROWS = 64  # over which the size of a feature's steps is judged
+_FEWEST_MOVES = 16
+_CHANCE_REPEATS = 4  # any sensor may repeat itself this often
+_LAGS = tuple(2**power for power in range(13))
+_SAMPLE = 50_000
+
+
+class History(NamedTuple):
+    """What rows that a stream has dropped leave behind of one column, before each segment."""
+
+    last: np.ndarray  # reading, or NaN
+    silence: np.ndarray  # rows since then
+    repeats: np.ndarray  # how many readings in a row have had that value
+
+    @classmethod
+    def none(cls, n_segments: int) -> "History":
+        return cls(np.full(n_segments, np.nan), np.full(n_segments, np.inf), np.zeros(n_segments))
+
+    def before(self, rows: np.ndarray, readings: np.ndarray, bounds: np.ndarray) -> "History":
+        """The history that the earlier `readings` of their segments leave for these rows."""
+        gaps, silence = Gaps(np.isnan(readings), bounds, causal=True), np.zeros(len(readings))
+        silence[gaps.rows] = gaps.distances(self.silence)
+        repeats = fill(_repeats(readings, bounds, self)[0], bounds, self.repeats, causal=True)
+        segments = np.searchsorted(bounds, rows, side="right") - 1
+        pairs = zip((fill(readings, bounds, self.last, causal=True), silence, repeats), self, strict=True)
+        return History(*(np.where(rows > bounds[segments], new[rows - 1], old[segments]) for new, old in pairs))
+
+
+class Habits(Frozen):
+    bridge: int  # a row further than this from a reading is in an outage
+    interval: int = 1  # the usual number of rows from one reading to the next
+    is_optional: bool = False  # training did without it so often that an outage is no fault
+    persistence: tuple[float, ...] = ()  # how far a reading foretells the one 1, 2, 4, ... rows later, from 0 to 1
+    most_repeats: int | None = None
+    least_movement: float = 0.0
+
+    @classmethod
+    def fit(cls, readings: np.ndarray, bounds: np.ndarray, max_gap: int) -> "Habits":
+        present = np.flatnonzero(~np.isnan(readings))
+        interval = int(np.median(np.diff(present[:_SAMPLE]))) if len(present) > 1 else 1
+        rows, persistence = present[evenly(len(present), _SAMPLE)], [1.0]
+        variance = readings[rows].var() + 1e-300
+        for lag in _LAGS:
+            later, inside = shifted(bounds, rows, interval * max(round(lag / interval), 1))
+            squares = np.square(readings[later] - readings[rows])[inside & ~np.isnan(readings[later])]
+            correlation = 1 - squares.mean() / (2 * variance) if len(squares) else 0
+            persistence.append(float(np.clip(correlation, 0, persistence[-1])))
+        repeats, movement = _repeats(readings, bounds, History.none(len(bounds) - 1))[0], _movement(readings, bounds)
+        movement = movement[~np.isnan(movement)]
+        return cls(
+            bridge=max(max_gap, 2 * interval),
+            interval=interval,
+            persistence=tuple(persistence[1:]),
+            most_repeats=max(int(np.nanmax(repeats)), _CHANCE_REPEATS) if len(movement) or variance > 1e-299 else None,
+            least_movement=np.quantile(movement[evenly(len(movement), _SAMPLE)], 0.005) / 3 if len(movement) else 0,
+        )
+
+    def trust(self, distances: np.ndarray) -> np.ndarray:
+        """How much of a reading's departure from the usual value is left this many rows away."""
+        if not self.persistence:
+            return 1.0 * (distances <= self.bridge)
+        return np.interp(np.log2(distances), np.log2(_LAGS), self.persistence, right=0)
+
+    def is_stuck(self, readings: np.ndarray, bounds: np.ndarray, history: History, causal: bool) -> np.ndarray:
+        """From the reading that breaks the record. With hindsight, all of a spell that is twice as long."""
+        if self.most_repeats is None:
+            return np.zeros(len(readings), bool)
+        so_far, in_all = _repeats(readings, bounds, history, self.most_repeats)
+        return (so_far > self.most_repeats) | ((in_all > 2 * self.most_repeats) & (not causal))
+
+    def is_collapsed(self, readings: np.ndarray, bounds: np.ndarray, causal: bool) -> np.ndarray:
+        """With hindsight, also the rows that show it."""
+        if not self.least_movement:
+            return np.zeros(len(readings), bool)
+        is_low = _movement(readings, bounds) < self.least_movement
+        return is_low if causal else spread_to(is_low, bounds, MOVEMENT_ROWS, 0)
+
+
+def spread_to(is_true: np.ndarray, bounds: np.ndarray, before: int, after: int) -> np.ndarray:
+    """True also on up to so many rows before and after each true one, within its segment."""
+    if not len(rows := np.flatnonzero(is_true)):
+        return is_true
+    starts, stops = shifted(bounds, rows, -before)[0], shifted(bounds, rows, after)[0] + 1
+    size = len(is_true) + 1
+    return np.cumsum(np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0
+
+
+def _repeats(
+    readings: np.ndarray, bounds: np.ndarray, history: History, negligible: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each reading, how many in a row have had its value so far, and how many will have in all. NaN where there is
+    none, and everywhere if no spell is longer than `negligible`.
+    """
+    present = np.flatnonzero(~np.isnan(readings))
+    values, edges = readings[present], np.searchsorted(present, bounds)
+    segments = np.flatnonzero(np.diff(edges))  # those with a reading
+    is_new = np.diff(values, prepend=np.nan) != 0
+    is_new[edges[segments]] = True
+    starts = np.flatnonzero(is_new)
+    lengths, earlier = np.diff(starts, append=len(values)), np.zeros(len(starts))
+    goes_on = values[edges[segments]] == history.last[segments]
+    earlier[np.searchsorted(starts, edges[segments])] = history.repeats[segments] * goes_on
+    if not (earlier + lengths > negligible).any():
+        return (np.broadcast_to(np.nan, len(readings)),) * 2
+    so_far, in_all = np.full((2, len(readings)), np.nan)
+    so_far[present] = np.arange(1, len(values) + 1) + np.repeat(earlier - starts, lengths)
+    in_all[present] = np.repeat(earlier + lengths, lengths)
+    return so_far, in_all
+
+
+def _movement(readings: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """The mean size of the changes among the latest rows of the segment, or NaN where there are few."""
+    steps = np.abs(np.diff(readings, prepend=np.nan))
+    steps[bounds[:-1]] = 0
+    moved = steps > 0
+    totals, counts = np.cumsum(np.where(moved, steps, 0)), np.cumsum(moved, dtype=np.int32)
+    since = np.maximum(np.arange(-MOVEMENT_ROWS, len(steps) - MOVEMENT_ROWS), np.repeat(bounds[:-1], np.diff(bounds)))
+    counts -= counts[since]
+    return (totals - totals[since]) / np.where(counts >= _FEWEST_MOVES, counts, np.nan)
