@@ -158,6 +158,7 @@ def test_zones_and_shifts():
         ([sensor.assign(time=local), reference], {}),
         ([sensor, reference], {"files": ["1:zone=UTC", "2:zone=Europe/Berlin"]}),
         ([sensor.rename(columns={"time": "time_utc"}), reference], {"zone": "Europe/Berlin"}),
+        ([sensor.assign(time=sensor.time.astype("datetime64[s]").astype(int)), reference.assign(time=local)], {}),
         ([late, reference.assign(time=local)], {"files": ["1:zone=+00:00", "1:shift=-17min"]}),
     ]:
         table = joined(frames, **REF, **keys)
@@ -223,3 +224,17 @@ def test_a_grid_past_the_limit(monkeypatch):
     monkeypatch.setattr(join, "MAX_GRID_CELLS", 50)
     with pytest.raises(GafcnnError, match=r"longer dataset.step"):
         joined(SENSOR, step="1h")
+
+
+def test_each_file_as_a_series_beside_one_reference():
+    table = joined([SENSOR[:1440], SENSOR[1440:], hourly_reference(SENSOR)], **REF, group="file")
+    assert table.file.tolist() == [1] * 24 + [2] * 24
+    np.testing.assert_allclose(table.ref, 2 * table.raw)
+
+
+def test_a_monthly_reference_meets_calendar_months():
+    days = logger(731, "D", start="2023-01-01").set_index("time")
+    reference = days.raw.resample("ME").mean().rename("ref").to_frame()[:18]
+    table = joined([days, reference], **REF, step="1mo")
+    assert_same(table[["raw", "rh"]], days.resample("MS").mean())
+    np.testing.assert_allclose(table.ref[:18], reference.ref)

@@ -31,6 +31,8 @@ def test_calibrating_from_logs_and_a_shifted_long_reference(cli):
     model = gafcnn.load("run")
     assert model.spec.features.columns == ["raw", "rh"]
 
+    save(SENSOR.melt("time", var_name="tag"), "tags.csv")
+    assert "dataset.pivot=[tag,value]" in cli("predict", "run=run", "input=tags.csv", fails=True)
     cli("predict", "run=run", "input=logs/*.csv", "output=out.csv")
     hourly = SENSOR.set_index("time").resample("h").mean().reset_index()
     assert_alike(pd.read_csv("out.csv", parse_dates=["time"]), model.predict(hourly))
@@ -100,6 +102,8 @@ def test_classifying_a_folder_of_recordings(cli):
     everything = model.predict("rec").set_index("file")
     assert len(everything) == 12 and model.spec.targets.classes == ("a", "b")
     assert model.predict("rec/b/3.csv").p_a.tolist() == pytest.approx([everything.p_a["b/3.csv"]], abs=1e-5)
+    stacked = pd.concat(pd.read_csv(f"rec/{name}").assign(file=name) for name in everything.index)
+    assert model.predict(stacked).set_index("file").p_a.to_dict() == pytest.approx(everything.p_a.to_dict(), abs=1e-5)
     assert gafcnn.evaluate("run", "rec/b", report=False, baselines=False, verbose=False).metrics["test"]
     cli("encode", "input=rec", "dataset.label=kind", "output=fields.npz", "pictures=0")
     assert np.load("fields.npz")["labels"].tolist() == ["a"] * 6 + ["b"] * 6

@@ -148,3 +148,10 @@ def test_nothing_to_read_or_too_much(monkeypatch):
     for source, message in [("empty", "no data files"), ("*.tsv", "No file matches"), ([], "empty"), ("logs", "limit")]:
         with pytest.raises(GafcnnError, match=message):
             opened(source)
+
+
+def test_among_many_files_one_may_have_a_long_title():
+    frame = logger(25 * 24, "h")
+    daily_logs(frame)
+    Path("logs/day24.csv").write_text("Exported by the logger\n" * 40 + Path("logs/day24.csv").read_text())
+    assert_same(joined("logs"), frame.set_index("time"))

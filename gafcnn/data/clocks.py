@@ -51,8 +51,8 @@ def find_shift(recording: Recording, table: Assembled, training: np.ndarray) -> 
     for target in [it for it in files if assembly.is_answer(it) and not table.is_text(it)][:3]:
         others = [it for it in table.columns if files.get(it) not in (None, files[target]) and assembly.is_feature(it)]
         truth, features = _laid_out(recording, training, target, others[:_MOST_COLUMNS])
-        reach = min(max(_FURTHEST // (recording.timeline.step or 1), 3), len(truth) // 4)
-        for file in dict.fromkeys(files[it] for it in features) if reach else ():
+        reach = min(_FURTHEST // (recording.timeline.step or 1) + 1, len(truth) // 4)
+        for file in dict.fromkeys(files[it] for it in features) if reach > 1 else ():
             own = {name: values for name, values in features.items() if files[name] == file}
             if shift := next(_shifts(own, target, truth, reach), None):
                 return shift
@@ -86,7 +86,7 @@ def _laid_out(
 def _shifts(features: dict[str, np.ndarray], target: str, truth: np.ndarray, reach: int) -> Iterator[Shift]:
     """Levels show a shift through noise, and changes show a small one in slow series."""
     lags = np.arange(-reach, reach + 1)
-    for order in (0, 1):
+    for order in (0, 1) if reach > 2 else (0,):  # from one day to the next, changes have causes of their own
         signed = np.array([_correlations(np.diff(it, order), np.diff(truth, order), lags) for it in features.values()])
         strengths = np.abs(signed)
         is_peak = np.pad(
@@ -98,7 +98,7 @@ def _shifts(features: dict[str, np.ndarray], target: str, truth: np.ndarray, rea
         is_clear = (
             best >= 0.45 and best > 2 * unshifted if order else best >= 0.7 and 1 - best**2 < (1 - unshifted**2) / 2
         )
-        if is_clear and is_peak[row, at] and lags[at]:
+        if is_clear and best - unshifted > 0.015 and is_peak[row, at] and lags[at]:
             before, after = best - strengths[row, at - 1], best - strengths[row, at + 1]
             half = 0.5 * ((after < before / 8) * 1 - (before < after / 8))  # two neighbours tie
             yield Shift(list(features)[row], target, float(lags[at] + half), signed[row, at], signed[row, reach])

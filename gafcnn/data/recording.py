@@ -70,7 +70,7 @@ class Recording:
         if trained is not None:
             dataset = dataset.remembering(trained.remembered)
         provenance = table.provenance if isinstance(table, Assembled) else None
-        group = provenance.group if provenance else dataset.group or dataset.split_by
+        group = provenance.group if provenance else dataset.group or (trained.group if trained else dataset.split_by)
         group = None if group is None or (trained and not table.has(group)) else table.find(group)
         if group is not None:
             keep_na_as_group(table, group)

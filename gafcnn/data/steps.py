@@ -86,6 +86,7 @@ def refuse_mostly_repeated(
         advice = f"'{column}' tells them apart, but is not a time of day in the same zone. Set dataset.time."
     elif column and group is None:
         advice = f"If the file holds several series, name the column that tells them apart: dataset.group={column}."
+        advice += " If it names different quantities, set dataset.pivot."
     else:
         advice = "Set dataset.group to the column that tells its series apart, or add an hour column to dataset.time."
     if not times.is_clock:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from gafcnn.config import SourceSettings
-from gafcnn.errors import GafcnnError
+from gafcnn.errors import GafcnnError, suggest
 from gafcnn.files import to_arrow
 from gafcnn.io import series_labels
 from gafcnn.io.assembly import FILE_COLUMN, Assembled, Assembly, Clock, Provenance, is_among_names
@@ -18,7 +18,7 @@ from gafcnn.io.grid import Rhythm
 from gafcnn.io.join import Joiner, stamp_of
 from gafcnn.io.kinds import Sorted, columns_of, sort_into_kinds, stack_as_recordings
 from gafcnn.io.listing import Input
-from gafcnn.io.pivot import refuse_hidden_answer, refuse_long
+from gafcnn.io.pivot import refuse_hidden_name, refuse_long
 from gafcnn.io.sheets import Sheet, make_sheets, set_clock, share_clock
 from gafcnn.io.stack import Block, Naming, Stacker, as_one, by_file, choose_naming, describe_files
 from gafcnn.io.table import Table, fold
@@ -68,7 +68,8 @@ class Assembler:
         blocks: list[Block] = []
         named: dict[str, Input] = {}
         for number, (kind, stack) in enumerate(self.kinds):
-            naming: Naming = by_file if are_recordings else choose_naming(stack)
+            is_reference = len(self.kinds) > 1 and any(map(self.assembly.is_answer, kind.columns))
+            naming: Naming = by_file if are_recordings and not is_reference else choose_naming(stack)
             blocks += self.stacker.blocks(number, kind, stack, naming)
             named |= {naming(sheet): sheet.input for sheet in stack}
             self._describe(stack, kind.renamed, 0 if naming is as_one else len(set(map(naming, stack))))
@@ -145,10 +146,10 @@ class Assembler:
                 or (labels is not None and not is_by_group)
                 or (not has_group and (settings.group is not None or _have_one_label_each(sheets, assembly.label)))
             )
-            for sheet in sheets[:100] if not labels and not folders else ():
-                if not sheet.is_long:
-                    for answer in (it for it in absent if assembly.is_answer(it)):
-                        refuse_hidden_answer(sheet.table, answer)
+        lacking = [it for it in assembly.features or () if fold(it) not in present] if assembly.is_settled else absent
+        for sheet in sheets[:100] if lacking and not labels and not folders else ():
+            if not sheet.is_long:
+                refuse_hidden_name(sheet.table, lacking[0])
         changes = {"labels": settings.labels, "files": settings.files, "folders": folders}
         self.assembly = assembly.updated(are_recordings=are_recordings, **({} if assembly.is_settled else changes))
 
@@ -219,13 +220,18 @@ class Assembler:
             }
             self.notes.append(("Labels", f"{labels.name}, by its column '{key}'"))
             if not assembly.is_settled:
-                self._unlabelled = np.flatnonzero(rows < 0)
+                is_series = np.array([any(names) for names in series])  # a reference that serves them all is none
+                self._unlabelled = np.flatnonzero((rows < 0) & is_series)
                 names = [series[at][0] or series[at][1] for at in self._unlabelled]
-                series_labels.note_unlabelled(labels, names, len(series))
+                series_labels.note_unlabelled(labels, names, int(is_series.sum()))
         self._of_series = columns
 
     def _settle_columns(self, is_joined: bool) -> None:
         """Row numbers and a clock's hour would no longer be recognised once they are stacked or averaged."""
+        known = tuple(kind.renamed.get(fold(it), it) for kind, _ in self.kinds for it in kind.columns)
+        for name in self.settings.hold or ():
+            if not is_among_names(name, known):
+                raise GafcnnError(f"dataset.hold names '{name}', which no file has. {suggest(name, known)}")
         aside = [*self.assembly.aside, *filter(None, [self.settings.split_by])]
         for kind, (first, *_) in self.kinds:
             own = [] if first.is_long else list(filter(first.table.is_counter, first.columns))

@@ -68,7 +68,9 @@ class _Body:
         return following[:0] if is_double_spaced else following
 
 
-def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str = "line") -> Table:
+def read_delimited(
+    source: Content, name: str, settings: ReadSettings, unit: str = "line", head_lines: int = HEAD_LINES
+) -> Table:
     if settings.encoding:
         source = as_utf8(source, settings.encoding, name)
     head = read_bytes(source, HEAD_BYTES)
@@ -76,7 +78,7 @@ def read_delimited(source: Content, name: str, settings: ReadSettings, unit: str
         end = max(head.rfind(b"\n"), head.rfind(b"\r"))
         head = head[: end - end % 2 if b"\0" in head else end]
     text, encoding = decode(head, name, settings.remembered.encoding)
-    lines = list(itertools.islice(_lines(text), (settings.header_line or 0) + HEAD_LINES))
+    lines = list(itertools.islice(_lines(text), (settings.header_line or 0) + head_lines))
     if "".join(lines).count("\0") > 1:
         raise GafcnnError(f"{name} is not a table in a known format (CSV or similar text, xlsx, Parquet).")
     closing = closing_mark(lines, settings)

@@ -9,7 +9,7 @@ from gafcnn.config import SourceSettings
 from gafcnn.errors import GafcnnError
 from gafcnn.io.assembly import Assembly, is_among_names
 from gafcnn.io.dates import DAY, HOUR
-from gafcnn.io.durations import describe_step, parse_duration
+from gafcnn.io.durations import MONTH, describe_step, parse_duration
 from gafcnn.io.grid import Grid, Rhythm, commonest_by_row, mean_by_row, mean_in_force, time_covered, value_in_force
 from gafcnn.io.stack import Block
 from gafcnn.io.zones import LocalClock
@@ -102,6 +102,15 @@ class Joiner:
             yield "Sparse", f"each target value labels one row of {step}; set dataset.step if it is a longer mean"
         if held := [name for track in self.tracks for name in track.block.values if name in self.held]:
             yield "Held", f"{_listed(held)}: each value stands until the next (dataset.hold)"
+        kinds = {track.block.kind for track in self.tracks if track.has_answer}
+        shared = [it for track in self.tracks if track.block.kind in kinds for it in track.block.values]
+        is_choosing = not (self.assembly.is_settled or self.assembly.forecasts or self.assembly.features)
+        if (
+            is_choosing
+            and any(it.block.kind not in kinds for it in self.tracks)
+            and (shared := list(filter(self.assembly.is_feature, shared)))
+        ):
+            yield "Needed", f"{_listed(shared)} from the targets' file; dataset.drop those that new data will lack"
         if self._beside_reference:
             yield "Unused", f"{_listed(self._beside_reference)}: from the reference, unless in dataset.features"
 
@@ -196,10 +205,12 @@ class Joiner:
         delay = int(self.assembly.causal and not self._ends)
         if not any(track.has_feature for track in tracks):
             return np.empty(0, np.int64), {}
-        grid, is_given = (Grid(self.step, np.array([after])), False) if after is not None else self._grid(tracks)
+        grid, is_given = (
+            self._grid(tracks) if after is None or self.step >= DAY else (Grid(self.step, np.array([after])), False)
+        )
         numbers = [self._row_numbers(track, grid, is_given) for track in tracks]
         rows = self._rows(tracks, numbers, width)
-        rows = rows if after is None else rows[rows + delay > 0]
+        rows = rows if after is None else rows[grid.instants(rows + delay) > after]
         if not len(rows):
             return rows, {}
         values = {}
@@ -220,7 +231,8 @@ class Joiner:
         fitting = [it for it in tracks if it.rhythm.keeps(self.step) and not (it.block.is_tag and it.has_feature)]
         has_own_tags = any(it.block.is_tag and it.has_feature and it.rhythm.keeps(self.step) for it in tracks)
         for track in sorted(fitting, key=lambda track: not track.has_feature):
-            if track.has_feature or (track.has_answer and track.rhythm.is_punctual and not has_own_tags):
+            is_reference = track.has_answer and track.rhythm.is_punctual and not has_own_tags
+            if track.has_feature or (is_reference and self.step % MONTH):
                 return Grid(self.step, np.unique(track.block.instants)), True
         first, last = min(it.block.instants[0] for it in tracks), max(it.block.instants[-1] for it in tracks)
         return Grid.on_round_times(self.step, first, last, self._clock), False

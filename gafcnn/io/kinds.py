@@ -37,7 +37,12 @@ def sort_into_kinds(sheets: Sequence[Sheet], assembly: Assembly) -> Sorted:
 
 
 def stack_as_recordings(sheets: Sequence[Sheet], assembly: Assembly) -> Sorted:
-    """Recordings are all of one kind, so one that lacks a column of most others is at fault."""
+    """Recordings are all of one kind, but for a reference, so one that lacks a column of most others is at fault."""
+    references = [sheet for sheet in sheets if assembly.targets and any(map(assembly.is_answer, sheet.columns))]
+    if references and len(references) < len(sheets) and all(sheet.times for sheet in sheets):
+        other = next(sheet for sheet in sheets if not any(map(assembly.is_answer, sheet.columns)))
+        if not set(other.columns) <= set(references[0].columns):
+            return sort_into_kinds(sheets, assembly)
     wide = [sheet for sheet in sheets if not sheet.is_long]
     for usual, _ in Counter(tuple(sheet.columns) for sheet in wide).most_common(1):
         for sheet in wide:

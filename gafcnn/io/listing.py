@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -23,6 +24,8 @@ Item: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Table"
 Source: TypeAlias = "Item | Sequence[Item]"
 
 MAX_FILES = 200_000
+_STUDIED_FILES = 20
+_GLANCE_LINES = 30
 _NOT_DATA = re.compile(
     r"(?i)(\.|~\$|__MACOSX).*|(read.?me|licen[cs]e|notes?|changelog)(\..*)?|thumbs\.db|.*~"
     r"|.*\.(md|rst|pdf|docx?|pptx?|html?|png|jpe?g|gif|svg|json|ya?ml|toml|ini|xml|py|ipynb|r|m|sh|bak|npz)"
@@ -81,11 +84,23 @@ def list_inputs(source: Source, settings: SourceSettings, remembered: Sequence[s
 
 
 def read_inputs(inputs: Sequence[Input]) -> list[Table]:
-    tables = [it.content if isinstance(it.content, Table) else read_table(it.content, it.layout) for it in inputs]
-    for source, table in zip(inputs, tables, strict=True) if len(inputs) > 1 else ():
-        if not isinstance(source.content, Path):
-            table.name = f"DataFrame {source.name}"
+    tables: list[Table] = []
+    for source in inputs:
+        tables.append(_read(source, tables[-1].columns if len(tables) >= _STUDIED_FILES else None))
+        if len(inputs) > 1 and not isinstance(source.content, Path):
+            tables[-1].name = f"DataFrame {source.name}"
     return tables
+
+
+def _read(source: Input, expected: list[str] | None) -> Table:
+    """Finding a small file's layout takes longer than parsing it, so a glance must do if it gives the usual columns."""
+    if isinstance(source.content, Table):
+        return source.content
+    if expected is not None:
+        with suppress(GafcnnError):
+            if (table := read_table(source.content, source.layout, _GLANCE_LINES)).columns == expected:
+                return table
+    return read_table(source.content, source.layout)
 
 
 def _items(source: "Source | None") -> list[Any]:

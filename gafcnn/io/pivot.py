@@ -58,10 +58,11 @@ def combined_categories(table: Table, columns: Sequence[str]) -> tuple[np.ndarra
 
 def refuse_unpivoted(table: Table, settings: SourceSettings, assembly: Assembly) -> None:
     """For a single table. Its time is read only if nothing else shows it to be wide."""
-    for answer in assembly.answers:
-        if not table.has(answer):
-            refuse_hidden_answer(table, answer)
-    if len(assembly.targets) != 1 or len(table.columns) > _WIDEST:
+    for name in (assembly.features or ()) if assembly.is_settled else assembly.answers:
+        if not table.has(name):
+            refuse_hidden_name(table, name)
+            break
+    if assembly.is_settled or len(assembly.targets) != 1 or len(table.columns) > _WIDEST:
         return
     measured = (
         it for it in table.columns if not assembly.is_answer(it) and not mentions_time(it) and not part_named(it)
@@ -75,15 +76,15 @@ def refuse_unpivoted(table: Table, settings: SourceSettings, assembly: Assembly)
         refuse_long(table, times, table.find(group) if group else None, assembly)
 
 
-def refuse_hidden_answer(table: Table, answer: str) -> None:
-    """For an answer that is no column: stops if a column holds it as a name."""
+def refuse_hidden_name(table: Table, name: str) -> None:
+    """For a column that the table lacks: stops if another holds its name."""
     for column in table.columns:
         cells = table.original(column)
         if cells.type == pa.string() and _variety(table, column) * 2 <= min(len(table), _SAMPLE):
-            is_named = fold(answer) in map(fold, pc.unique(cells).drop_null()[:MAX_COLUMNS].to_pylist())
+            is_named = fold(name) in map(fold, pc.unique(cells).drop_null()[:MAX_COLUMNS].to_pylist())
             if is_named and (values := _value_columns(table, column)):
                 raise GafcnnError(
-                    f"{table.name} is a long table: '{answer}' is not a column, but a name in '{column}'. "
+                    f"{table.name} is a long table: '{name}' is not a column, but a name in '{column}'. "
                     f"Set 'dataset.pivot=[{column},{values[0]}]'."
                 )
 
@@ -99,8 +100,9 @@ def refuse_long(table: Table, times: Times | None, group: str | None, assembly: 
     variety = {column: _variety(table, column) for column in others}
     candidates = [it for it in others if 1 < variety[it] <= min(len(table), _SAMPLE) / 2]
     for column in sorted(candidates, key=lambda it: (not _NAME_COLUMN.fullmatch(it), not table.is_text(it))):
+        is_called_so = _is_called_names(table, column) and _VALUE_COLUMN.fullmatch(value)
         is_chosen = is_among_names(column, assembly.features or ())
-        if not is_chosen and _sorts_into_series(table, column, value, times, group):
+        if is_called_so or (not is_chosen and _sorts_into_series(table, column, times, group)):
             names = table.categories(column)[1]
             raise GafcnnError(
                 f"{table.name} is a long table: '{value}' holds a series for each '{column}'. "
@@ -125,15 +127,17 @@ def _is_id(column: str) -> bool:
     return bool(_NAME_COLUMN.fullmatch(column) and re.search(r"(?i)(id|index|code|no|^tag)$", column))
 
 
+def _is_called_names(table: Table, column: str) -> bool:
+    return bool(_NAME_COLUMN.fullmatch(column)) and (table.is_text(column) or _is_id(column))
+
+
 def _value_columns(table: Table, names: str) -> list[str]:
     columns = [it for it in table.columns if it != names and (_VALUE_COLUMN.fullmatch(it) or not table.is_text(it))]
     return sorted(columns, key=lambda it: (not _VALUE_COLUMN.fullmatch(it), table.is_counter(it), -_variety(table, it)))
 
 
-def _sorts_into_series(table: Table, column: str, value: str, times: Times | None, group: str | None) -> bool:
-    is_named_so = bool(_NAME_COLUMN.fullmatch(column)) and (table.is_text(column) or _is_id(column))
-    if is_named_so and _VALUE_COLUMN.fullmatch(value):
-        return True
+def _sorts_into_series(table: Table, column: str, times: Times | None, group: str | None) -> bool:
+    is_named_so = _is_called_names(table, column)
     if times is None or not (is_named_so or table.is_text(column)):
         return False
     groups = table.categories(group)[0] if group else np.zeros(len(table), np.int32)

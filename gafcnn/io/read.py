@@ -12,7 +12,7 @@ from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
 from gafcnn.io.cells import Cells
 from gafcnn.io.content import check_file, decompress, read_bytes, reading
-from gafcnn.io.delimited import read_delimited
+from gafcnn.io.delimited import HEAD_LINES, read_delimited
 from gafcnn.io.layout import check_width
 from gafcnn.io.table import Table
 from gafcnn.io.workbook import is_workbook, read_workbook
@@ -23,24 +23,28 @@ if TYPE_CHECKING:
 MAX_PARQUET_CELLS = 500_000_000
 
 
-def read_table(source: "Path | str | pd.DataFrame", settings: ReadSettings = ReadSettings()) -> Table:  # noqa: B008
+def read_table(
+    source: "Path | str | pd.DataFrame",
+    settings: ReadSettings = ReadSettings(),  # noqa: B008
+    head_lines: int = HEAD_LINES,
+) -> Table:
     """Read a DataFrame, or a file in the format that its content shows, whatever its extension."""
     if isinstance(source, str | os.PathLike):
-        table = _read_file(Path(source).expanduser(), settings)
+        table = _read_file(Path(source).expanduser(), settings, head_lines)
     else:
         table = _read_frame(source, settings)
     table.settings = settings
     return table
 
 
-def _read_file(path: Path, settings: ReadSettings) -> Table:
+def _read_file(path: Path, settings: ReadSettings, head_lines: int) -> Table:
     with reading(path):
         check_file(path)
         if read_bytes(path, 5) == b"PAR1\x15" or path.suffix.lower() == ".parquet":
             return _read_parquet(path, settings)
         if is_workbook(path):
             return read_workbook(path, settings)
-        return read_delimited(decompress(path), str(path), settings)
+        return read_delimited(decompress(path), str(path), settings, head_lines=head_lines)
 
 
 def _read_parquet(path: Path, settings: ReadSettings) -> Table:

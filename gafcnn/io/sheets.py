@@ -19,7 +19,7 @@ from gafcnn.io.listing import Input
 from gafcnn.io.offsets import zone_with
 from gafcnn.io.pivot import split_by_name
 from gafcnn.io.table import Table, canonical_label, fold
-from gafcnn.io.time_kinds import qualifiers
+from gafcnn.io.time_kinds import is_compact, numeric_unit, qualifiers, sample_of
 from gafcnn.io.timestamps import Times, find_time_columns, parse_time
 from gafcnn.io.zones import LocalClock, in_utc, zone_named
 
@@ -186,7 +186,9 @@ def _on_like_clocks(
     inputs: Sequence[Input], tables: Sequence[Table], times: list[Times | None], settings: SourceSettings
 ) -> list[Times | None]:
     """A file with both UTC and local columns gives the local ones if another file has only a local clock."""
-    is_utc = [it is not None and "utc" in qualifiers(it.columns[0]) for it in times]
+    if len({tuple(table.columns) for table in tables}) == 1 and not settings.zone:
+        return times
+    is_utc = [it is not None and _is_utc(table, it) for table, it in zip(tables, times, strict=True)]
     local = [it for it, utc in zip(times, is_utc, strict=True) if it and not utc and not it.has_offsets]
     has_zones = bool(settings.zone or any(it.clock.zone for it in inputs) or any(it and it.has_offsets for it in times))
     for place, (source, table, own) in enumerate(zip(inputs, tables, times, strict=True)):
@@ -204,6 +206,17 @@ def _on_like_clocks(
                 if np.ptp(other.wall - own.wall) <= HOUR and abs(other.wall[0] - own.wall[0]) < DAY:
                     times[place] = other
     return times
+
+
+def _is_utc(table: Table, times: Times) -> bool:
+    """By its name, or as Unix time."""
+    column = times.columns[0]
+    if "utc" in qualifiers(column):
+        return times.is_clock
+    if not times.is_clock or len(times.columns) > 1 or table.is_text(column):
+        return False
+    sample = sample_of(table, column)
+    return not is_compact(sample) and numeric_unit(column, sample) not in (None, DAY)
 
 
 def _named_time(source: Input, table: Table, settings: SourceSettings, assembly: Assembly) -> tuple[str, ...] | None:

@@ -41,20 +41,22 @@ def open_source(
     if must_average or len(inputs) > 1 or _needs_assembling(inputs[0], tables[0], settings, assembly):
         return Assembler(settings, assembly).assemble(inputs, tables, must_average)
     (table,) = tables
-    if trained is None:
-        refuse_unpivoted(table, settings, assembly)
-        if settings.split_by is not None and (subject := table.find(settings.split_by)) in table.columns:
-            table.columns.remove(subject)
+    refuse_unpivoted(table, settings, assembly)
+    if trained is None and settings.split_by and (subject := table.find(settings.split_by)) in table.columns:
+        table.columns.remove(subject)
     return table
 
 
 def _needs_assembling(source: Input, table: Table, settings: SourceSettings, assembly: Assembly) -> bool:
-    if settings.where or settings.zone or settings.hold or settings.labels or source.clock.model_fields_set:
+    if settings.where or settings.zone or settings.hold or source.clock.model_fields_set:
+        return True
+    are_stacked = assembly.are_recordings and table.has(FILE_COLUMN)  # by the user, with the names of their files
+    if (settings.labels or assembly.are_recordings) and not are_stacked:
         return True
     if not assembly.is_settled:
         is_by_file = settings.group == FILE_COLUMN and not table.has(FILE_COLUMN)
         return is_by_file or settings.pivot is not None or settings.step is not None
-    if assembly.are_recordings or (settings.pivot is not None and all(map(table.has, settings.pivot))):
+    if settings.pivot is not None and all(map(table.has, settings.pivot)):
         return True
     return bool(assembly.held) or any(kind.is_special for kind in assembly.kinds)
 
