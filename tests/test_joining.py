@@ -238,3 +238,16 @@ def test_a_monthly_reference_meets_calendar_months():
     table = joined([days, reference], **REF, step="1mo")
     assert_same(table[["raw", "rh"]], days.resample("MS").mean())
     np.testing.assert_allclose(table.ref[:18], reference.ref)
+
+
+@pytest.mark.parametrize(
+    ("folder", "keys", "rows", "twin"),
+    [
+        ("epa_toucan", {"pivot": ["Param", "Value"], "targets": ["O3"]}, 2143, "O3 (ppb)"),
+        ("groundwater_germany", {"targets": ["head"]}, 11688, None),
+    ],
+)
+def test_public_folders(real_data, notes, folder, keys, rows, twin):
+    table = joined(real_data(folder), **keys)
+    assert len(table) == rows and not notes.text
+    assert twin is None or table[twin].corr(table[keys["targets"][0]]) > 0.9

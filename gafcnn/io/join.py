@@ -181,7 +181,7 @@ class Joiner:
     def _longest_silence(self) -> int | None:
         if not any(track.has_feature and self._is_held(track) for track in self.tracks):
             return None
-        steps = np.unique(np.concatenate([it.block.instants // self.step for it in self.tracks if it.has_feature]))
+        steps = _union([it.block.instants // self.step for it in self.tracks if it.has_feature])
         return max(self._settings.max_gap, _SILENCE * Rhythm.of(np.diff(steps)).longest, 1)
 
     def _by_series(self) -> Iterator[tuple[int, list[Track]]]:
@@ -233,7 +233,7 @@ class Joiner:
         for track in sorted(fitting, key=lambda track: not track.has_feature):
             is_reference = track.has_answer and track.rhythm.is_punctual and not has_own_tags
             if track.has_feature or (is_reference and self.step % MONTH):
-                return Grid(self.step, np.unique(track.block.instants)), True
+                return Grid(self.step, _distinct(track.block.instants)), True
         first, last = min(it.block.instants[0] for it in tracks), max(it.block.instants[-1] for it in tracks)
         return Grid.on_round_times(self.step, first, last, self._clock), False
 
@@ -242,7 +242,7 @@ class Joiner:
         if not self.assembly.causal and not track.rhythm.is_finer_than(self.step):
             if is_given and (track.rhythm.keeps(self.step) or not self.assembly.averages):
                 return grid.nearest(instants)
-            leeway = self.step // 10 if track.rhythm.keeps(self.step) else 0  # for jitter around a round time
+            leeway = min(self.step // 10, HOUR) if track.rhythm.keeps(self.step) else 0  # for jitter around a round time
         return grid.ceil(instants - leeway) if self._ends else grid.floor(instants + leeway)
 
     def _rows(self, tracks: list[Track], numbers: list[np.ndarray], width: int) -> np.ndarray:
@@ -250,7 +250,7 @@ class Joiner:
         features = [(track, own) for track, own in zip(tracks, numbers, strict=True) if track.has_feature]
         steady = [(track, own) for track, own in features if not self._is_held(track)]
         fills = len(steady) < len(features) and all(track.block.is_tag for track, _ in steady)
-        rows = np.unique(np.concatenate([_distinct(own) for _, own in (features if fills else steady)]))
+        rows = _union([own for _, own in (features if fills else steady)])
         reach = (self.assembly.longest_silence or 0) if fills else 0
         lengths = np.minimum(np.diff(rows, append=rows[-1] + 1), reach + 1)
         self._cells += int(lengths.sum()) * width
@@ -316,8 +316,14 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
 
 
-def _distinct(rising: np.ndarray) -> np.ndarray:
-    return rising[np.diff(rising, prepend=rising[0] - 1) != 0]
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """Without the values that repeat the one before."""
+    return values[np.append(True, np.diff(values) != 0)]
+
+
+def _union(arrays: list[np.ndarray]) -> np.ndarray:
+    """Not np.unique, whose hash table takes several times as long on millions of values."""
+    return _distinct(np.sort(np.concatenate([_distinct(array) for array in arrays])))
 
 
 def _concatenated(arrays: list[np.ndarray]) -> np.ndarray:
