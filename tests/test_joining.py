@@ -250,4 +250,4 @@ def test_a_monthly_reference_meets_calendar_months():
 def test_public_folders(real_data, notes, folder, keys, rows, twin):
     table = joined(real_data(folder), **keys)
     assert len(table) == rows and not notes.text
-    assert twin is None or table[twin].corr(table[keys["targets"][0]]) > 0.9
+    assert twin is None or all(rows[twin].corr(rows.O3) > 0.95 for _, rows in table.groupby("file"))

@@ -242,7 +242,7 @@ class Joiner:
         if not self.assembly.causal and not track.rhythm.is_finer_than(self.step):
             if is_given and (track.rhythm.keeps(self.step) or not self.assembly.averages):
                 return grid.nearest(instants)
-            leeway = min(self.step // 10, HOUR) if track.rhythm.keeps(self.step) else 0  # for jitter around a round time
+            leeway = min(self.step // 10, HOUR) if track.rhythm.keeps(self.step) else 0  # for jitter
         return grid.ceil(instants - leeway) if self._ends else grid.floor(instants + leeway)
 
     def _rows(self, tracks: list[Track], numbers: list[np.ndarray], width: int) -> np.ndarray:
