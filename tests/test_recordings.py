@@ -39,6 +39,8 @@ def test_files_without_a_label_and_labels_that_disagree(caplog):
     Path("labels.csv").write_text("file,kind\nr0,a\nr2,b\nr7,b\n")
     assert of_each_series(opened("rec", **keys), "kind") == {"r0.csv": "a", "r2.csv": "b"}
     assert "no row for r1.csv" in caplog.text
+    with pytest.raises(GafcnnError, match=r"labels\.csv has no column 'knd'"):
+        opened("rec", labels="labels.csv", label="knd")
     for rows, message in [("r0,a\nr1,b\nr0,b\n", "line 4.*another 'kind'"), ("p,a\nq,b\n", "dataset.labels")]:
         Path("labels.csv").write_text("file,kind\n" + rows)
         with pytest.raises(GafcnnError, match=message):

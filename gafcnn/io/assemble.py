@@ -146,6 +146,8 @@ class Assembler:
                 or (labels is not None and not is_by_group)
                 or (not has_group and (settings.group is not None or _have_one_label_each(sheets, assembly.label)))
             )
+            if labels is not None and (unknown := [name for name in by_folder if name not in folders]):
+                labels.find(unknown[0])
         lacking = [it for it in assembly.features or () if fold(it) not in present] if assembly.is_settled else absent
         for sheet in sheets[:100] if lacking and not labels and not folders else ():
             if not sheet.is_long:
@@ -206,6 +208,8 @@ class Assembler:
             columns.setdefault(group, to_arrow([own for _, own in series]))
         for column, height in assembly.folders.items():
             columns[column] = to_arrow([series_labels.folder_name(named[name], height) for name, _ in series])
+            if not assembly.is_settled:
+                self.notes.append(("Folders", f"no file has a column '{column}', so it is taken from their names"))
         if labels is not None:
             if assembly.are_recordings:
                 rows, key = series_labels.rows_for(labels, [series_labels.spellings_of(named[it]) for it, _ in series])
