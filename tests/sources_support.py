@@ -13,8 +13,12 @@ from gafcnn.workflows.training_data import TrainingData
 DEFAULTS = yaml.safe_load((ROOT / "conf/dataset/csv.yaml").read_text()) | {"n_timestamps": 16}
 
 
+def settings(**keys):
+    return validated(DatasetSettings, DEFAULTS | keys)
+
+
 def opened(source, **keys):
-    return TrainingData.open(validated(DatasetSettings, DEFAULTS | keys), source)
+    return TrainingData.open(settings(**keys), source)
 
 
 def joined(source, **keys):

@@ -11,6 +11,8 @@ from gafcnn.data.lags import evenly, shifted
 MOVEMENT_ROWS = 64  # over which the size of a feature's steps is judged
 _FEWEST_MOVES = 16
 _CHANCE_REPEATS = 4  # any sensor may repeat itself this often
+_RESTLESS = 0.25  # the share of its readings that differ from the one before
+_RIVALS, _MOST_ROOM = 5, 4
 _LAGS = tuple(2**power for power in range(13))
 _SAMPLE = 50_000
 
@@ -55,14 +57,13 @@ class Habits(Frozen):
             squares = np.square(readings[later] - readings[rows])[inside & ~np.isnan(readings[later])]
             correlation = 1 - squares.mean() / (2 * variance) if len(squares) else 0
             persistence.append(float(np.clip(correlation, 0, persistence[-1])))
-        repeats, movement = _repeats(readings, bounds, History.none(len(bounds) - 1))[0], _movement(readings, bounds)
-        movement = movement[~np.isnan(movement)]
+        least_movement = np.fmin.reduce(_movement(readings, bounds))
         return cls(
             bridge=max(max_gap, 2 * interval),
             interval=interval,
             persistence=tuple(persistence[1:]),
-            most_repeats=max(int(np.nanmax(repeats)), _CHANCE_REPEATS) if len(movement) or variance > 1e-299 else None,
-            least_movement=np.quantile(movement[evenly(len(movement), _SAMPLE)], 0.005) / 3 if len(movement) else 0,
+            most_repeats=_most_repeats(readings, bounds),
+            least_movement=np.nan_to_num(least_movement) / 4,
         )
 
     def trust(self, distances: np.ndarray) -> np.ndarray:
@@ -93,6 +94,21 @@ def spread_to(is_true: np.ndarray, bounds: np.ndarray, before: int, after: int) 
     starts, stops = shifted(bounds, rows, -before)[0], shifted(bounds, rows, after)[0] + 1
     size = len(is_true) + 1
     return np.cumsum(np.bincount(starts, minlength=size) - np.bincount(stops, minlength=size))[:-1] > 0
+
+
+def _most_repeats(readings: np.ndarray, bounds: np.ndarray) -> int | None:
+    """The longest spell of one value. A column that mostly rests, as rain or a switch does, will break that record
+    while it is sound: it gets more room if few spells came near, and has no limit if one filled its whole segment.
+    """
+    so_far, in_all = _repeats(readings, bounds, History.none(len(bounds) - 1))
+    starts, counts = np.flatnonzero(so_far == 1), np.diff(np.searchsorted(np.flatnonzero(so_far > 0), bounds))
+    spells, record = in_all[starts], np.nanmax(in_all)
+    if len(spells) > _RESTLESS * counts.sum():
+        return max(int(record), _CHANCE_REPEATS)
+    if (counts[np.searchsorted(bounds, starts[spells == record], side="right") - 1] == record).any():
+        return None
+    rivals = np.sort(spells)[-_RIVALS] if len(spells) >= _RIVALS else 1
+    return int(record * min((record / rivals) ** 2, _MOST_ROOM))
 
 
 def _repeats(

@@ -160,17 +160,25 @@ def _fit_number(
         raise GafcnnError(f"Too few rows: '{column}' has {count} values to train on, and needs at least {fewest}.")
     scale = Scale.fit(values, bursts)
     if bounds is None:
-        counts = np.unique(values[(values >= scale.low) & (values <= scale.high)], return_counts=True)[1]
-        bounds = _if_piled_up(scale.low, counts), _if_piled_up(scale.high, counts[::-1])
+        values = values[(values >= scale.low) & (values <= scale.high)]
+        bounds = _lower_limit(values), None if (highest := _lower_limit(-values)) is None else 0 - highest
     elif bounds[0] is not None and bounds[1] is not None and bounds[0] >= bounds[1]:
         raise GafcnnError(f"dataset.bounds of '{column}' must rise: write [lowest,highest], with null for no limit.")
     return Number(column=column, lead=lead, scale=scale, bounds=bounds)
 
 
-def _if_piled_up(extreme: float, counts: np.ndarray) -> float | None:
-    """`counts` are those of the distinct values, from the extreme inward. A tail thins out, and a limit does not."""
-    if len(counts) < 2 or counts[0] < 5:
-        return None
-    if len(counts) == 2 or (extreme == 0 and 2 * counts[0] >= counts[1]):
-        return extreme
-    return extreme if counts[0] >= max(2 * counts[1], 0.01 * counts.sum()) else None
+def _lower_limit(values: np.ndarray) -> float | None:
+    """The lowest of the values, if they pile up there. A tail thins out, and a limit does not."""
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) < 3:
+        return levels[0] if len(levels) == 2 else None
+    lowest, margin = levels[0], 0.01 * (levels[-1] - levels[0])
+    is_pile = 2 * counts[0] >= counts[1] if lowest == 0 else counts[0] >= max(2 * counts[1], 0.01 * len(values))
+    # A value that was reached once or twice, and kept for a while, is only where something came to rest.
+    visits = np.count_nonzero(np.diff(1 * (values == lowest), prepend=0) > 0)
+    if is_pile and counts[0] >= 5 and (visits > 2 or lowest == float(f"{lowest:.3g}")):
+        return lowest
+    near, further = np.histogram(values, lowest + margin * np.arange(3))[0]
+    if abs(lowest) < margin and near >= max(0.1 * len(values), 2 * further):  # zero power, measured with some noise
+        return min(lowest, 0)
+    return None
