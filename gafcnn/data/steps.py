@@ -5,11 +5,12 @@ import pyarrow as pa
 
 from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import encode, to_numpy
+from gafcnn.io.dates import DAY
 from gafcnn.io.durations import describe_step
 from gafcnn.io.table import Table
 from gafcnn.io.time_kinds import mentions_time
 from gafcnn.io.time_parts import part_named
-from gafcnn.io.timestamps import Times
+from gafcnn.io.timestamps import Times, counts_periods
 
 _SAMPLE = 100_000
 _COLUMNS_TRIED = 200
@@ -82,6 +83,9 @@ def refuse_mostly_repeated(
     column = _column_that_separates(table, rows, instant_number)
     if column and part_named(column) in ("hour", "minute", "second"):
         advice = f"Add '{column}' to the time columns: dataset.time=[{','.join([*times.columns, column])}]."
+    elif column and times.is_clock and not (times.wall % DAY).any() and counts_periods(table, column):
+        advice = f"If '{column}' counts each day's periods, set dataset.time=[{','.join([*times.columns, column])}]."
+        advice += f" If it names series, set dataset.group={column}." * (group is None)
     elif column and mentions_time(column):
         advice = f"'{column}' tells them apart, but is not a time of day in the same zone. Set dataset.time."
     elif column and group is None:

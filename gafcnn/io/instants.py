@@ -85,7 +85,7 @@ def read_times(table: Table, columns: Sequence[str], settings: ReadSettings) -> 
         instants,
         wall,
         dayfirst={"dmy": True, "mdy": False}.get(stamps.order or "", settings.dayfirst),
-        hour_column=parts["hour"] if unit == "hours" else None,
+        hour_column=parts["hour"] if unit in ("hours", "30min", "15min", "5min") else None,
         columns=columns,
         zone=stamps.zone or (None if offset is None else zone_with(offset, instants)),
         yearfirst=stamps.order == "ymd",

@@ -17,7 +17,7 @@ TimeKind = Literal["date", "clock", "stray", "unread"]
 
 _DATE_WORDS = "date|datum|dato|fecha|yyyymm(?:dd)?|дата|日付|日期|年月日?|날짜"
 _CLOCK_WORDS = "time|zeit|uhrzeit|tijd|tid|heure|hora|temps|tempo|tiempo|czas|время|時刻|時間|时间|시간"
-_STAMP_WORDS = "date ?time|time ?stamp|zeitstempel|horodatage|日時|年月日時"
+_STAMP_WORDS = "date ?time|time ?stamp|zeitstempel|zeitpunkt|horodatage|日時|年月日時"
 _TIME_WORDS = f"{_STAMP_WORDS}|{_DATE_WORDS}|{_CLOCK_WORDS}"
 _UNITS = "[mµun]?s|m?secs?|seconds|min|minutes|h|hours|days|utc|gmt|local"
 _PERIOD_WORDS = "year|quarter|month|week|day|period"
@@ -46,9 +46,14 @@ def is_called_clock(name: str) -> bool:
     return bool(re.fullmatch(rf"(?:{_CLOCK_WORDS})(?: (?:hh\w+|utc|gmt|local))?", words_of(name)))
 
 
+def is_called_period(name: str) -> bool:
+    return bool(re.search(r"period|interval|\b(?:sp|slot|isp|half ?hour|quarter ?hour)\b", words_of(name)))
+
+
 def is_called_elapsed(name: str) -> bool:
     """Names that an axis often has, but other columns too."""
     names = "t|x value|(?:elapsed|relative|rel|test|run)(?: ?time)?|time elapsed|seconds|secs?|millis"
+    names += "|m?jd|date ?num|(?:decimal|julian|serial) (?:date|year)"
     return bool(re.fullmatch(rf"(?:{names}|{_PERIOD_WORDS})(?: (?:{_UNITS}))?", words_of(name)))
 
 
@@ -94,9 +99,10 @@ def _kind(table: Table, column: str, is_named: bool) -> TimeKind | None:
         return None
     is_hinted = mentions_time(column) or re.search(rf"\b(?:{_PERIOD_WORDS})\b", words_of(column))
     is_varied = len(set(cells)) * 3 > len(cells)
+    spaced = [it.replace("_", " ") if it[:1].isdecimal() else it for it in cells]  # 2024_03_15, but not run_2024_03
     return (
         "unread"
-        if is_called_time(column) or (is_varied and _is_mostly(cells, r".*\d.*" if is_hinted else _LIKE_A_TIME))
+        if is_called_time(column) or (is_varied and _is_mostly(spaced, r".*\d.*" if is_hinted else _LIKE_A_TIME))
         else None
     )
 
@@ -127,7 +133,9 @@ def _is_six_digit_date(cells: list[str]) -> bool:
 
 
 def is_compact(cells: list[str]) -> bool:
-    return _is_mostly(cells, COMPACT)
+    """Whether digits spell a date, rather than count from 1970. 2403151830 could do either, but many cannot."""
+    has_short_year = _share(cells, r"\d\d(0[1-9]|1[0-2])[0-3]\d([01]\d|2[0-3])[0-5]\d") == 1
+    return _is_mostly(cells, COMPACT) or (has_short_year and len(set(cells)) > 20)
 
 
 def is_whole_day(cells: list[str]) -> bool:

@@ -15,6 +15,7 @@ from gafcnn.io.time_kinds import (
     TimeKind,
     is_called_clock,
     is_called_elapsed,
+    is_called_period,
     is_called_time,
     is_whole_day,
     kinds_of,
@@ -22,9 +23,9 @@ from gafcnn.io.time_kinds import (
     qualifiers,
     sample_of,
 )
-from gafcnn.io.time_parts import CLOCK_PARTS, DATE_PARTS, part_named
+from gafcnn.io.time_parts import CLOCK_PARTS, DATE_PARTS, part_named, period_counted
 
-__all__ = ["TICKS_PER_UNIT", "Times", "find_time_columns", "goes_back_and_forth", "parse_time"]
+__all__ = ["TICKS_PER_UNIT", "Times", "counts_periods", "find_time_columns", "goes_back_and_forth", "parse_time"]
 
 _TRIAL_ROWS = 20_000
 _AS_GOOD = 0.02
@@ -94,6 +95,7 @@ def _with_time_of_day(table: Table, date: Columns, clocks: list[str], settings: 
         [named[part] for part in CLOCK_PARTS[:count]] for count in (3, 2, 1) if set(CLOCK_PARTS[:count]) <= {*named}
     ]
     hours += [[it] for it in table.columns if is_called_clock(it) and it not in date and _is_whole(table, it)]
+    hours += [[it] for it in table.columns if it not in date and is_called_period(it) and counts_periods(table, it)]
     if hours and (days := _trial(table, date, settings)) is not None:
         for columns in hours:
             instants = _trial(table, (*date, *columns), settings)
@@ -135,10 +137,11 @@ def _from_parts(table: Table, clocks: list[str], settings: ReadSettings) -> list
             if count:
                 return [(*date, *(named[part] for part in CLOCK_PARTS[:count]))]
             return _with_time_of_day(table, date, clocks, settings)
-    if {"year", "month"} <= set(named):  # unless they only describe shorter steps
-        months = _trial(table, date := (named["year"], named["month"]), settings)
-        if months is not None and np.diff(months).all():
-            return [date]
+    for part in ("week", "month", "quarter"):
+        if {"year", part} <= set(named):  # unless they only describe shorter steps
+            instants = _trial(table, date := (named["year"], named[part]), settings)
+            if instants is not None and np.diff(instants).all():
+                return [date]
     return []
 
 
@@ -228,3 +231,8 @@ def _runs_one_way(table: Table, column: str) -> bool:
 
 def _is_whole(table: Table, column: str) -> bool:
     return table.holds_values(column) and all(cell.isdecimal() for cell in sample_of(table, column))
+
+
+def counts_periods(table: Table, column: str) -> bool:
+    """Whether the column could number the half hours, or the like, of each day."""
+    return _is_whole(table, column) and not table.is_text(column) and bool(period_counted(table.numbers(column)))
