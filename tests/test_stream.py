@@ -90,6 +90,15 @@ def test_repeated_rows_and_a_row_that_comes_late_do_no_harm(model):
     np.testing.assert_allclose(live.y.loc[105:], model.predict(frame).y[105:], rtol=1e-4)
 
 
+def test_a_refused_update_can_be_sent_again_without_its_bad_row(model):
+    frame, stream = pd.concat([site(300, 1), site(300, 2, "q")]).sort_values("time", ignore_index=True), model.stream()
+    stream.update(frame[:560])
+    for bad in (frame[3:4], frame[550:551]):
+        with pytest.raises(gafcnn.GafcnnError, match="older"):
+            stream.update(pd.concat([frame[560:], bad]))
+    np.testing.assert_allclose(stream.update(frame[560:]).y, model.predict(frame).y[560:], rtol=1e-4)
+
+
 def test_a_stream_refuses_another_rate_and_a_misspelt_key_at_the_start(model):
     with pytest.raises(gafcnn.GafcnnError, match="every 3 h"):
         model.stream().update(site(90, 1)[::3])
