@@ -103,3 +103,12 @@ def test_a_series_with_a_category_is_not_taken_for_a_long_table():
 def test_a_pivot_that_does_not_fit():
     with pytest.raises(GafcnnError, match="Did you mean 'tag'"):
         joined(LONG, pivot=["tags", "value"])
+
+
+def test_a_long_table_with_a_second_number_is_not_one_series():
+    long = logger(200, "h").melt("time", var_name="tag")
+    long = long.assign(
+        time=long.time + pd.to_timedelta(30 * (long.tag == "rh"), "min"), uncertainty=long.value.abs() / 9
+    )
+    with pytest.raises(GafcnnError, match=r"dataset\.pivot=\[tag,value\]"):
+        opened(long, targets=["value"])

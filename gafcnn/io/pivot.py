@@ -67,7 +67,8 @@ def refuse_unpivoted(table: Table, settings: SourceSettings, assembly: Assembly)
     measured = (
         it for it in table.columns if not assembly.is_answer(it) and not mentions_time(it) and not part_named(it)
     )
-    if not any(_is_measurement(table, column) for column in measured) and len(table.columns) > 1:
+    may_be_long = _VALUE_COLUMN.fullmatch(assembly.targets[0]) or not any(_is_measurement(table, it) for it in measured)
+    if may_be_long and len(table.columns) > 1:
         times = None
         with suppress(GafcnnError):  # which is raised again when the time is read in earnest
             time = find_time_columns(table, settings) if settings.time is None else settings.time
@@ -90,19 +91,24 @@ def refuse_hidden_name(table: Table, name: str) -> None:
 
 
 def refuse_long(table: Table, times: Times | None, group: str | None, assembly: Assembly) -> None:
-    """Stops if the target is the table's only measurement, and another column sorts it into simultaneous series."""
+    """Stops if the target is the table's only measurement, and another column sorts it into simultaneous series.
+
+    Beside other measurements, such as an uncertainty, the names of both columns must say so too.
+    """
     if len(assembly.targets) != 1 or not table.has(assembly.targets[0]):
         return
     value = table.find(assembly.targets[0])
     others = [column for column in table.columns if column not in (value, group, *(times.columns if times else ()))]
-    if len(others) > _WIDEST or any(_is_measurement(table, column) for column in others):
+    if len(others) > _WIDEST:
         return
+    is_alone = not any(_is_measurement(table, column) for column in others)
     variety = {column: _variety(table, column) for column in others}
     candidates = [it for it in others if 1 < variety[it] <= min(len(table), _SAMPLE) / 2]
     for column in sorted(candidates, key=lambda it: (not _NAME_COLUMN.fullmatch(it), not table.is_text(it))):
         is_called_so = _is_called_names(table, column) and _VALUE_COLUMN.fullmatch(value)
         is_chosen = is_among_names(column, assembly.features or ())
-        if is_called_so or (not is_chosen and _sorts_into_series(table, column, times, group)):
+        is_shown = (is_alone or is_called_so) and not is_chosen and _sorts_into_series(table, column, times, group)
+        if is_shown or (is_alone and is_called_so):
             names = table.categories(column)[1]
             raise GafcnnError(
                 f"{table.name} is a long table: '{value}' holds a series for each '{column}'. "
