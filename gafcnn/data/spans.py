@@ -9,6 +9,7 @@ from gafcnn.errors import GafcnnError
 
 MAX_CLASSES = 1000
 _MOST_STRAYS = 0.005  # of the labelled rows
+MOST_TYPOS = 2  # a label on no more rows may be mistyped
 
 
 def group_spans(recording: Recording, rows: Rows) -> np.ndarray:
@@ -62,7 +63,9 @@ def labels_of(
     codes, names = class_codes(recording, rows, column)
     chosen, most = np.full(len(spans), -1), np.zeros(len(spans))
     for code, name in enumerate(names):
-        count = count_in(spans, codes == code) / usual_counts.get(name, max(usual_counts.values(), default=1))
+        count = count_in(spans, codes == code)
+        if usual_counts and count.any():
+            count = count / (usual_counts.get(name) or _usual(count))
         chosen[count > most], most = code, np.maximum(count, most)
     return chosen, names
 
@@ -71,7 +74,11 @@ def usual_counts(spans: np.ndarray, recording: Recording, rows: Rows, column: st
     """For each label that occurs, how many rows it has in a span that holds a good part of one of its spells."""
     codes, names = class_codes(recording, rows, column)
     counts = {name: count_in(spans, codes == code) for code, name in enumerate(names)}
-    return {name: float(np.quantile(it[it > 0], 0.75)) for name, it in counts.items() if it.any()}
+    return {name: _usual(it) for name, it in counts.items() if it.any()}
+
+
+def _usual(counts: np.ndarray) -> float:
+    return float(np.quantile(counts[counts > 0], 0.75))
 
 
 def stray_labels(recording: Recording, rows: Rows, column: str) -> int | None:
@@ -81,5 +88,6 @@ def stray_labels(recording: Recording, rows: Rows, column: str) -> int | None:
     spans, codes = group_spans(recording, rows), class_codes(recording, rows, column)[0]
     labels = labels_of(spans, recording, rows, column)[0]
     is_stray = (codes >= 0) & (codes != np.repeat(labels, np.diff(spans)[:, 0]))
-    count, is_class_of_its_own = int(is_stray.sum()), not np.isin(codes[is_stray], labels).all()
+    count, unheard_of = int(is_stray.sum()), codes[is_stray & ~np.isin(codes, labels)]
+    is_class_of_its_own = np.bincount(unheard_of).max(initial=0) > MOST_TYPOS
     return None if count > _MOST_STRAYS * np.count_nonzero(codes >= 0) or is_class_of_its_own else count

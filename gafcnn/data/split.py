@@ -6,7 +6,7 @@ import numpy as np
 
 from gafcnn.config import DatasetSettings, SplitRule
 from gafcnn.data.recording import Recording
-from gafcnn.data.spans import class_codes, group_spans, labels_of, stray_labels
+from gafcnn.data.spans import MOST_TYPOS, class_codes, group_spans, labels_of, stray_labels
 from gafcnn.errors import GafcnnError
 from gafcnn.io.assembly import Assembled
 
@@ -21,8 +21,17 @@ class Split:
     subjects: np.ndarray | None = None  # for each row, a code that no split or validation block may cut through
 
     @classmethod
-    def of(cls, recording: Recording, dataset: DatasetSettings, whole_groups: bool | None = None) -> "Split":
-        """Holds out the latest rows, or whole groups. A classifier would recognise groups that it had seen."""
+    def of(
+        cls,
+        recording: Recording,
+        dataset: DatasetSettings,
+        whole_groups: bool | None = None,
+        keeps_classes: bool = True,
+    ) -> "Split":
+        """Holds out the latest rows, or whole groups. A classifier would recognise groups that it had seen.
+
+        The last two arguments give the splits of stored runs.
+        """
         if dataset.split_by is not None:
             subjects = _subjects(recording, dataset.split_by)
             test = _subjects_for_test(recording, subjects, dataset, dataset.test_size)
@@ -35,8 +44,13 @@ class Split:
             test = _series_for_test(recording, label, rule, dataset.test_size)
         else:
             test = _rows_for_test(recording, rule, dataset.test_size)
-        if label and rule == "group":
+        if label and keeps_classes and rule != "group" and not whole_groups:
+            test = _after_lost_classes(recording, label, rule, test)
+        if label and keeps_classes and rule == "group":
             test = _returning_lost_classes(recording, label, test)
+            groups = recording.groups()
+            if np.ptp(groups[~test]) and stray_labels(recording, recording.rows(~test), label) is None:
+                return cls(~test, test, rule, groups)  # a group's windows are validated together
         return cls(~test, test, rule)
 
 
@@ -201,4 +215,13 @@ def _returning_lost_classes(recording: Recording, column: str, test: np.ndarray)
     for code in np.setdiff1d(codes[test], np.append(codes[~test], -1)):
         if not (codes[~test] == code).any():
             test = test & (groups != groups[np.argmax(codes == code)])
+    return test
+
+
+def _after_lost_classes(recording: Recording, column: str, rule: SplitRule, test: np.ndarray) -> np.ndarray:
+    """`test` from halfway through each class that training would otherwise never see."""
+    codes = class_codes(recording, recording.rows(), column)[0]
+    for code in np.setdiff1d(codes[test], np.append(codes[~test], -1)):
+        if len(positions := progress(recording, rule)[codes == code]) > MOST_TYPOS:
+            test = test & (progress(recording, rule) >= np.sort(positions)[len(positions) // 2])
     return test
