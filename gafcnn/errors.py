@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 Entry = TypeVar("Entry")
@@ -51,3 +51,7 @@ def look_up(kind: str, name: str, registry: Mapping[str, Entry]) -> Entry:
     if name not in registry:
         raise GafcnnError(f"There is no {kind} '{name}'. {suggest(name, registry)}")
     return registry[name]
+
+
+def listed(items: Sequence[str], most: int = 30) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")

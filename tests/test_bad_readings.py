@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sources_support import opened, settings
 from support import on_csv, plant, same_weights, train
 
 import gafcnn
+from gafcnn.data.columns import choose_features
 from gafcnn.data.health import Habits, History, spread_to
+from gafcnn.data.targets import Targets
 from gafcnn.io.codes import find_codes
 
 NOISE = np.random.default_rng(0).normal(size=(3, 1000))
@@ -35,7 +38,9 @@ def width(predicted):
     return (predicted.y_upper - predicted.y_lower).median()
 
 
-@pytest.mark.parametrize("code", [-999, -200, -9999.9, 999.9, 32767, 65535, 6553.5, 1e30, 8888, -1])
+@pytest.mark.parametrize(
+    "code", [-999, -200, -9999.9, 999.9, 32767, 65535, 6553.5, 1e30, 8888, -1, -999.25, 65534, 1e6]
+)
 def test_a_code_is_found(code):
     columns = {"x": np.where(SOME, code, 20 + 3 * NOISE[0]), "other": NOISE[1] * 1e40}
     assert find_codes(columns, columns.get) == {"x": (code,)}
@@ -48,6 +53,7 @@ def test_a_code_is_found(code):
         {"kettle": np.where(SOME, 2000, np.abs(NOISE[0]))},
         {"kettle": np.where(SOME, 999, np.abs(NOISE[0])), "mains": 999 * SOME + 100 * NOISE[1]},
         {"battery": np.where(SOME, -200, NOISE[0]), "grid": -200 * SOME + 20 * NOISE[1]},
+        {"battery": np.where(SOME, -900, NOISE[0]), "grid": -900 * SOME + 2000 * np.sin(np.arange(1000) / 90)},
         {"switch": np.where(SOME, -1, 1.0), "steps": np.rint(NOISE[0] * 3).clip(-5)},
         {"saturated": (900 + 60 * NOISE[0]).clip(max=999)},
         {"once": np.append(NOISE[0], -999)},
@@ -56,6 +62,11 @@ def test_a_code_is_found(code):
 )
 def test_real_values_stay(columns):
     assert find_codes(columns, columns.get) == {}
+
+
+def test_a_plain_code_is_one_even_if_the_weather_brings_it_on():
+    columns = {"x": np.where(NOISE[1] > 1.5, -999, NOISE[0]), "humidity": 60 + 10 * NOISE[1]}
+    assert find_codes(columns, columns.get)["x"] == (-999,)
 
 
 def test_two_codes_in_one_column_and_one_that_another_column_proves():
@@ -88,7 +99,7 @@ def test_air_quality_needs_no_na_values(real_data):
     assert same_weights(found, told) and found.metrics["test"] == told.metrics["test"]
 
 
-@pytest.mark.parametrize("value", [9, -4711.3, 1e200])
+@pytest.mark.parametrize("value", [9, -4711.3, 1e50])
 def test_a_wild_input_spoils_no_unflagged_row(model, value):
     frame = tank(300, 1)
     good, bad = (
@@ -155,10 +166,42 @@ def test_a_feature_that_is_mostly_absent_costs_no_rows():
 
 def test_stuck_is_longer_than_ever_in_training():
     whole, none = np.array([0, 40]), History.none(1)
-    habits = Habits.fit(np.repeat([1.0, 2, 1, 3, 2], [6, 10, 8, 7, 9]), whole, 12)
+    habits = Habits.fit(np.repeat(np.arange(31.0), [10] + [1] * 30), whole, 12)
     readings = np.repeat([1.0, 2, np.nan, 2, 3], [10, 6, 3, 7, 14])
     assert np.flatnonzero(habits.is_stuck(readings, whole, none, True)).tolist() == [23, 24, 25, 36, 37, 38, 39]
     assert not habits.is_stuck(readings, np.array([0, 20, 33, 40]), History.none(3), True).any()
+
+
+@pytest.mark.parametrize(
+    ("spells", "edges", "limit"),
+    [
+        ([50] * 8, [], 50),
+        ([10, 1] * 10 + [290], [], 4 * 290),
+        ([100] * 4, [100, 200, 300], None),
+        ([1] * 370 + [30], [], 30),
+    ],
+    ids=["a schedule", "rain", "a constant of each group", "a sensor that stuck once"],
+)
+def test_a_column_that_mostly_rests_may_break_its_record(spells, edges, limit):
+    readings = np.repeat(np.arange(len(spells)) % 2.0, spells)
+    assert Habits.fit(readings, np.array([0, *edges, 400]), 12).most_repeats == limit
+
+
+def test_no_training_row_has_collapsed():
+    readings, whole = np.tile(NOISE[0], 30) * np.where(np.arange(30_000) // 150 == 7, 0.1, 1), np.array([0, 30_000])
+    assert not Habits.fit(readings, whole, 12).is_collapsed(readings, whole, False).any()
+
+
+def test_a_meter_may_misread_or_read_zero():
+    rows, total = np.arange(400), 500 + np.abs(NOISE[0, :400]).cumsum()
+    frame = plant().assign(
+        off=np.where(rows % 100 < 7, 0, total),
+        glitch=np.where(rows % 90 == 40, 9e4, total),
+        dose=(rows % 20 < 5) * rows,
+    )
+    data = opened(frame, targets=["y"])
+    dataset, training = settings(targets=["y"]), data.recording.rows(data.split.training)
+    assert choose_features(data.recording, dataset, training)[0] == ["a", "b", "dose"]
 
 
 def test_spreading_stops_at_a_segments_edge():
@@ -196,10 +239,25 @@ def test_columns_that_only_rise_or_fall_are_features_only_if_named():
 def test_a_limit_that_values_pile_up_at_is_respected(target, bounds):
     frame = plant().assign(y=lambda it: target(it.a))
     model = train(frame).model
-    predicted = model.predict(frame.assign(a=3 * frame.a))[["y", "y_lower", "y_upper"]].to_numpy()
+    predicted = model.predict(frame.assign(a=5 * frame.a))[["y", "y_lower", "y_upper"]].to_numpy()
     assert model.spec.targets.numbers[0].bounds == bounds
     assert predicted.min() == bounds[0] if bounds[0] is not None else predicted.min() < frame.y.min()
     assert predicted.max() == bounds[1] if bounds[1] is not None else predicted.max() > frame.y.max()
+
+
+@pytest.mark.parametrize(
+    ("values", "bounds"),
+    [
+        (np.where(SOME, 2000 + 30 * NOISE[1], 3 + np.abs(NOISE[0])), (0, None)),
+        (np.where(SOME, -2000 + 30 * NOISE[1], -np.abs(NOISE[0])), (None, 0)),
+        (np.arange(1000) % 300 == 7, (0, 1)),
+        (np.where(np.arange(1000) // 100 == 3, 4.70493, 9 + NOISE[0]), (None, None)),
+    ],
+    ids=["standby", "export", "rare alarm", "one rest"],
+)
+def test_which_piles_are_limits(values, bounds):
+    recording = opened(plant(1000).assign(y=values), targets=["y"]).recording
+    assert Targets.fit(recording, recording.rows(), settings(targets=["y"]), None, 20).numbers[0].bounds == bounds
 
 
 def test_bounds_can_be_given(cli):

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sources_support import opened
 from support import plant, same_weights, train
 
 import gafcnn
+from gafcnn.data.cases import Examples
 
 
 def machines(count=40, rows=80):
@@ -25,6 +27,23 @@ def test_a_group_is_on_one_side_whatever_its_labels(changed, capsys):
     assert pd.read_csv(run.folder / "predictions_test.csv").id.nunique() == 8
     assert "whole groups: 8 of 40 are held out" in capsys.readouterr().out
     assert (run.model.spec.targets.window is None) == (changed.step is None)
+
+
+def test_a_mistyped_label_is_a_slip_and_no_class():
+    frame = machines().astype({"kind": str})
+    frame.loc[3, "kind"] = "O"
+    targets = train(frame, label="kind", group="id").model.spec.targets
+    assert (targets.window, targets.classes) == (None, ("0", "1"))
+
+
+@pytest.mark.parametrize("count", [3, 13])
+def test_the_windows_of_a_group_are_validated_together(count):
+    frame, keys = machines(count).assign(kind=lambda it: it.index // 20 % 2), {"label": "kind", "group": "id"}
+    spec, data = train(frame, n_timestamps=16, **keys).model.spec, opened(frame, **keys)
+    examples = Examples.of(spec.features, spec.targets, data.recording, data.split)
+    groups = examples.places[:, 0] // 80
+    for block in examples.held_out(4, 0.1, True):
+        assert block.any() and not set(groups[block]) & set(groups[~block])
 
 
 def test_groups_on_both_sides_must_be_asked_for_and_are_stated(capsys):
@@ -48,6 +67,15 @@ def test_a_brief_class_is_learnt(spell):
     frame = pd.DataFrame({"v": np.random.default_rng(0).normal(size=4000) + 9 * (state == "fault"), "state": state})
     scores = train(frame, label="state", steps=30).metrics["test"]
     assert scores["classes"] == ["fault", "run"] and scores["confusion"][0][0] >= 2 and scores["accuracy"] > 0.9
+
+
+def test_a_class_that_first_occurs_late_is_trained_on_and_tested():
+    rows = np.arange(3000)
+    state = np.where((rows > 2500) & (rows % 100 < 5), "fault", np.where(rows // 200 % 2, "run", "idle"))
+    frame = pd.DataFrame({"v": np.random.default_rng(0).normal(size=3000), "state": state})
+    run, early = train(frame, label="state"), train(frame[:2400], label="state")
+    assert "fault" in run.model.spec.targets.classes and sum(run.metrics["test"]["confusion"][0]) > 0
+    assert "fault" in gafcnn.evaluate(early, frame, baselines=False, report=False).metrics["test"]["classes"]
 
 
 def test_a_class_that_one_group_alone_has_is_trained_on():

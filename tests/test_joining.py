@@ -251,3 +251,32 @@ def test_public_folders(real_data, notes, folder, keys, rows, twin):
     table = joined(real_data(folder), **keys)
     assert len(table) == rows and not notes.text
     assert twin is None or all(rows[twin].corr(rows.O3) > 0.95 for _, rows in table.groupby("file"))
+
+
+@pytest.mark.parametrize("form", ["wide", "long", "step"])
+def test_codes_are_missing_before_readings_are_averaged(form):
+    blank = SENSOR.assign(raw=SENSOR.raw.mask(SENSOR.index % 50 == 7), rh=SENSOR.rh.mask(SENSOR.index % 200 < 3))
+    reference = hourly_reference(SENSOR)
+
+    def table(sensor):
+        if form == "step":
+            return joined(sensor, targets=["rh"], step="1h")
+        return joined([sensor if form == "wide" else sensor.melt("time"), reference], **REF, **keys)
+
+    keys = {"pivot": ["variable", "value"]} if form == "long" else {}
+    assert_same(table(blank.fillna({"raw": -200, "rh": 9999.9})), table(blank))
+
+
+def test_a_slower_reference_does_not_explain_a_loggers_dead_hours():
+    dead = SENSOR.assign(raw=SENSOR.raw.mask(SENSOR.index % (len(SENSOR) // 6) < 100, -200))
+    assert opened([dead, hourly_reference(SENSOR)], **REF).recording.axis.assembly.codes["raw"] == (-200,)
+
+
+def test_the_test_rows_show_no_code_and_another_files_column_can_explain_one():
+    late = SENSOR.assign(raw=SENSOR.raw.mask((SENSOR.index > 0.9 * len(SENSOR)) & (SENSOR.index % 9 == 0), -999))
+    assert opened([late, hourly_reference(SENSOR)], **REF).recording.axis.assembly.codes == {}
+    is_charging = SENSOR.index % 100 < 20
+    battery = SENSOR[["time"]].assign(battery=np.where(is_charging, -2000, SENSOR.raw))
+    grid = SENSOR[["time"]].assign(grid=2000 * is_charging + SENSOR.rh)
+    assert opened([battery, grid, hourly_reference(SENSOR)], **REF).recording.axis.assembly.codes == {}
+    assert opened([battery, hourly_reference(SENSOR)], **REF).recording.axis.assembly.codes["battery"] == (-2000,)

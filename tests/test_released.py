@@ -9,6 +9,9 @@ import pandas as pd
 import pytest
 
 import gafcnn
+from gafcnn.config import SourceSettings
+from gafcnn.data.recording import Axis, Recording
+from gafcnn.io.read import read_table
 from gafcnn.training import state
 
 RELEASED = Path(__file__).parent / "released" / "format_1"
@@ -68,3 +71,14 @@ def test_a_stopped_run_whose_state_no_longer_fits_is_trained_again(cli, monkeypa
         monkeypatch.setattr(state, "migrate_network", lambda *it: {k: v[None] for k, v in migrate(*it).items()})
     assert "trained again" in (printed := cli("train", "resume=stopped", "input=data.csv"))
     assert "epoch 1/2" in printed and Path("stopped/model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "pattern", "is_time"),
+    [("at", "%a %b %d %H:%M:%S %Y", False), ("Zeit", "%Y年%m月%d日 %H:%M", False), ("at", "%Y-%m-%d %H:%M", True)],
+)
+def test_a_model_without_a_time_reads_only_the_times_that_it_did(name, pattern, is_time):
+    stamps = pd.date_range("2024-03-01", periods=30, freq="h").strftime(pattern)
+    table = read_table(pd.DataFrame({name: stamps, "a": np.arange(30) % 7}))
+    axis = Axis(time=(), group=None, step=None, dayfirst=None)
+    assert (Recording.open(table, SourceSettings(), axis).times is not None) == is_time

@@ -91,6 +91,8 @@ def test_a_historian_in_batch_and_live():
     live = streamed(model, records, [1] * 8 + [60, 2, 90])
     assert len(live) >= len(whole) - 1
     assert_alike(live, whole[: len(live)])
+    mistyped = records[80:81].assign(time=pd.Timestamp("2034-03-01"))
+    assert_alike(outliving(model, [records[:80], mistyped, records[80:120], records[120:]])[0], live)
 
 
 def test_classifying_a_folder_of_recordings(cli):
@@ -118,3 +120,66 @@ def test_subjects_stay_whole_in_validation():
     assert (np.bincount(run.model.held_out.members) % 4 == 0).all()
     Path("labels.csv").unlink()
     assert len(run.model.predict(files[:3])) == 3
+
+
+@pytest.fixture(scope="module")
+def live_model(tmp_path_factory):
+    coded = SENSOR.assign(raw=SENSOR.raw.mask(SENSOR.index % 31 == 3, -200))
+    return train([coded, REFERENCE], targets=["ref"], causal=True, output=tmp_path_factory.mktemp("run")).model
+
+
+def outliving(model, chunks):
+    """The predictions, and the numbers of the chunks that were refused."""
+    stream, parts, refused = model.stream(), [], []
+    for number, chunk in enumerate(chunks):
+        try:
+            parts.append(stream.update(chunk))
+        except gafcnn.GafcnnError:
+            refused.append(number)
+    return pd.concat(parts), refused
+
+
+@pytest.mark.parametrize("code", [-200, 32767], ids=["learnt", "never seen"])
+def test_a_code_is_missing_before_a_model_averages(live_model, code):
+    blank = SENSOR[:200].assign(raw=lambda it: it.raw.mask(it.index % 17 == 5)).rename(columns={"raw": "RAW"})
+    wanted = live_model.predict(blank)
+    assert_alike(live_model.predict(blank.fillna(code)), wanted)
+    assert_alike(streamed(live_model, blank.fillna(code), [50, 1, 7])[: len(wanted) - 1], wanted[:-1])
+
+
+def test_codes_in_the_readings_are_counted_and_the_run_is_scored_again(cli):
+    save(SENSOR.assign(raw=SENSOR.raw.mask(SENSOR.index % 40 == 3, -999)), "sensor.csv")
+    save(REFERENCE, "ref.csv")
+    assert "raw (30 of -999)" in cli(*TRAIN, "dataset.path=[sensor.csv,ref.csv]", "dataset.targets=[ref]")
+    assert "its test rows" in cli("eval", "run=run", "report=false", "baselines=false")
+
+
+@pytest.mark.parametrize("error", ["3650D", "-3650D", "5h"])
+@pytest.mark.parametrize(("size", "wrong"), [(1, 1), (4, 1), (12, 12)])
+def test_an_averaging_stream_outlives_mistyped_times(live_model, error, size, wrong):
+    rows = SENSOR[:192].copy()
+    rows.loc[96 : 95 + wrong, "time"] += pd.Timedelta(error)
+    live, refused = outliving(live_model, [rows[:84], *(rows[at : at + size] for at in range(84, 192, size))])
+    assert len(refused) <= 1
+    assert live.time[-5:].tolist() == live_model.predict(SENSOR[:192]).time[-6:-1].tolist()
+
+
+def test_an_averaging_stream_starts_afresh_when_its_clock_is_set_back(live_model):
+    wrong = SENSOR[:90].assign(time=SENSOR.time + pd.Timedelta(days=365))
+    live, refused = outliving(live_model, [wrong, *(SENSOR[at : at + 6] for at in range(91, 151, 6))])
+    assert len(refused) <= 2 and live.time.iloc[-1] == SENSOR.time[150]
+
+
+def test_an_averaging_stream_loses_nothing_to_a_refused_or_repeated_chunk(live_model):
+    rows = SENSOR[:241]
+    spoilt = [
+        rows[200:210].astype({"rh": object}).assign(rh=[1, 2, 3, "oops"] + [4] * 6),
+        pd.concat([rows[3:4], rows[200:210]]),
+    ]
+    chunks = [rows[:200], *spoilt, rows[195:215], rows[205:]]
+    live, refused = outliving(live_model, chunks)
+    assert refused == [1, 2]
+    assert_alike(live, live_model.predict(rows))
+    live, refused = outliving(live_model, [rows[:50].drop(columns="rh"), rows])
+    assert refused == [0]
+    assert_alike(live, live_model.predict(rows))

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sources_support import opened, settings
 
+from gafcnn.data.columns import choose_features
 from gafcnn.errors import GafcnnError
 from gafcnn.io.read import read_table
 from gafcnn.io.timestamps import TICKS_PER_UNIT, find_time_columns, parse_time
@@ -110,3 +112,52 @@ def test_numbers_called_time():
 def test_an_hour_column_with_minutes_or_fractions(hours):
     times = times_of({"date": ["2024-03-15"] * 4, "hour": hours}, ["date", "hour"])
     assert [it[-5:] for it in spelt(times.instants)] == ["18:00", "18:15", "18:30", "18:45"]
+
+
+@pytest.mark.parametrize(("name", "count"), [("Settlement Period", 48), ("ISP", 96)])
+def test_a_date_and_the_number_of_its_period(name, count):
+    wanted = pd.date_range("2024-03-01", periods=5 * count, freq=pd.Timedelta(days=1) / count)
+    columns = {"date": wanted.strftime("%Y-%m-%d"), name: np.arange(len(wanted)) % count + 1, "y": 1.5}
+    assert (
+        opened(pd.DataFrame(columns), targets=["y"]).recording.times.wall.tolist() == wanted.as_unit("ns").asi8.tolist()
+    )
+    with pytest.raises(GafcnnError, match=r"periods, set dataset.time=\[date,n\]"):
+        opened(pd.DataFrame(columns).rename(columns={name: "n"}), targets=["y"])
+
+
+@pytest.mark.parametrize(
+    ("rush", "keys", "is_kept"), [(0, {}, False), (3, {}, True), (0, {"time": ["date", "hour"]}, True)]
+)
+def test_an_hour_is_a_feature_if_it_is_named_or_tells_something(rush, keys, is_kept):
+    times, noise = pd.date_range("2024-03-01", periods=480, freq="h"), np.random.default_rng(0).normal(size=(2, 480))
+    x = np.sin(times.hour / 4) + noise[0]
+    frame = pd.DataFrame(
+        {"date": times.date, "hour": times.hour, "x": x, "y": 5 * x + noise[1] + rush * (times.hour > 15)}
+    )
+    recording = opened(frame, targets=["y"], **keys).recording
+    assert ("hour" in choose_features(recording, settings(targets=["y"], **keys), recording.rows())[0]) == is_kept
+
+
+@pytest.mark.parametrize(
+    ("columns", "wanted"),
+    [
+        ({"Year": [2021, 2020, 2020], "Week": [1, 53, 1]}, ["2021-01-04", "2020-12-28", "2019-12-30"]),
+        ({"year": [2021, 2020, 2020], "qtr": [1, 4, 3]}, ["2021-01-01", "2020-10-01", "2020-07-01"]),
+    ],
+)
+def test_a_year_with_its_week_or_quarter(columns, wanted):
+    assert [it[:10] for it in spelt(times_of(columns).instants)] == wanted
+
+
+def test_days_under_an_astronomers_name_are_sorted():
+    frame = pd.DataFrame({"MJD": 60_000 - np.arange(40) / 24, "y": np.arange(40) % 7})
+    assert opened(frame, targets=["y"]).recording.timeline.slot.tolist() == list(range(39, -1, -1))
+
+
+@pytest.mark.parametrize(("name", "pattern"), [("Time", "%y%m%d%H%M"), ("k", "%Y_%m_%d_%H_%M")])
+def test_a_time_in_an_unknown_form_is_neither_passed_over_nor_taken_for_unix_time(name, pattern):
+    wanted = pd.date_range("2024-03-01", periods=90, freq="h")
+    frame = pd.DataFrame({name: wanted.strftime(pattern), "y": np.arange(90) % 7})
+    with pytest.raises(GafcnnError, match=r"dataset\.time_format"):
+        opened(frame, targets=["y"])
+    assert opened(frame, targets=["y"], time_format=pattern).recording.times.wall[-1] == wanted[-1].as_unit("ns").value

@@ -6,10 +6,9 @@ import numpy as np
 
 from gafcnn.config import Frozen
 from gafcnn.io.dates import DAY, HOUR, SECOND
+from gafcnn.io.durations import FIRST_MONDAY, MONTH
 
 WEEK = 7 * DAY
-_FIRST_MONDAY = 4 * DAY
-_MONTH = 30.44 * DAY
 _DAY_NAMES = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _LEAST_CLOSED = 0.1  # of the week. Less, such as a monitor's nightly zero check, is a short gap.
 _RARELY = 0.15  # a step that has a row less often than this is closed
@@ -48,7 +47,7 @@ class Week(Frozen):
         return np.where(count, self.start + weeks * WEEK + self._open_steps[place] * self.step + offset, wall)
 
     def describe(self) -> str:
-        middles = self.start - _FIRST_MONDAY + self._open_steps * self.step + self.step // 2
+        middles = self.start - FIRST_MONDAY + self._open_steps * self.step + self.step // 2
         days, clocks = np.divmod(middles % WEEK, DAY)
         names = [_DAY_NAMES[day] for day in np.unique(days)]
         hours = f"{len(clocks) / len(names) * self.step / HOUR:.3g} h of " if self.step < DAY else ""
@@ -65,8 +64,8 @@ class Calendar(Frozen):
 
 def whole_months(step: int, intervals: np.ndarray) -> int:
     """How many calendar months a step is. Intervals that are all alike, as of 30 days, follow no months."""
-    months = round(step / _MONTH)
-    if not months or abs(step - months * _MONTH) > 2.3 * DAY:
+    months = round(step / MONTH)
+    if not months or abs(step - months * MONTH) > 2.3 * DAY:
         return 0
     intervals = intervals[intervals > step // 2]
     is_fixed = np.abs((intervals + step // 2) % step - step // 2) < DAY // 2
@@ -95,7 +94,7 @@ def find_week(wall: np.ndarray, intervals: np.ndarray, step: int) -> Week | None
     gaps = intervals[(intervals > step * 3 // 2) & (intervals < _LONGEST_HOLIDAY)]
     if (gaps / step - 1).sum() <= _LEAST_CLOSED * np.count_nonzero(intervals > step // 2):
         return None
-    start = _FIRST_MONDAY + _start_of_step(wall, step)
+    start = FIRST_MONDAY + _start_of_step(wall, step)
     # Groups are pooled, so that one outage of a whole site counts once.
     steps = np.sort((wall - start) // step)
     steps = steps[np.diff(steps, prepend=steps[0] - 1) > 0]

@@ -5,16 +5,21 @@ from contextlib import suppress
 import numpy as np
 
 from gafcnn.config import DatasetSettings
+from gafcnn.data.lags import evenly
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.errors import GafcnnError
-from gafcnn.io.codes import find_codes
+from gafcnn.io.assembly import Assembled
+from gafcnn.io.codes import CodesByColumn, find_codes
 from gafcnn.io.time_kinds import kinds_of
+from gafcnn.io.time_parts import part_named
 
 MAX_FEATURES = 1000
 MAX_CATEGORIES = 1000
 _MAX_DEFAULT_CATEGORIES = 50
 OFTEN_MISSING = 0.01  # of the rows
 _FEWEST_STEPS = 8
+_MISREAD, _OFF = 0.05, 0.25  # the largest shares of a meter's readings
+_SAMPLE, _MOST_COMPARED = 20_011, 50
 
 
 def choose_features(recording: Recording, dataset: DatasetSettings, training: Rows) -> tuple[list[str], dict[str, str]]:
@@ -46,6 +51,9 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
             left_out[column] = reason
     features = [column for column in candidates if column not in left_out]
     if dataset.features is None:
+        hour = recording.times and recording.times.hour_column
+        if hour in features and not _keeps_hour(recording, dataset, training, hour, features):
+            features.remove(hour)
         within_groups = not dataset.is_classification and dataset.split != "group"
         one_way = [
             it for it in features if it not in predicted and _runs_one_way(recording, it, training, within_groups)
@@ -59,17 +67,20 @@ def choose_features(recording: Recording, dataset: DatasetSettings, training: Ro
     return features, left_out
 
 
-def codes_in(recording: Recording, dataset: DatasetSettings, training: Rows) -> dict[str, tuple[float, ...]]:
-    """Each column's missing-value codes, as the training rows show them."""
+def codes_in(recording: Recording, dataset: DatasetSettings, training: Rows) -> CodesByColumn:
+    """Each column's missing-value codes, as the training rows show them. Joined columns have lost theirs already."""
     table, structure = recording.table, (*recording.axis.time, recording.axis.group, dataset.label)
     is_training = slice(None) if training.mask is None else training.mask[recording.timeline.slot]
     named = table.columns if dataset.features is None else map(table.find, (*dataset.features, *dataset.targets))
+    joined, found = (
+        (table.provenance.files, table.provenance.assembly.codes) if isinstance(table, Assembled) else ({}, {})
+    )
     columns = []
-    for column in (it for it in named if it not in structure and not table.is_text(it)):
+    for column in (it for it in named if it not in structure and it not in joined and not table.is_text(it)):
         with suppress(GafcnnError):  # junk in a column matters only once that is used
             table.numbers(column)
             columns.append(column)
-    return find_codes(columns, lambda column: table.numbers(column)[is_training], dataset.real_values)
+    return found | find_codes(columns, lambda column: table.numbers(column)[is_training], dataset.real_values)
 
 
 def category_counts(recording: Recording, column: str, rows: Rows) -> dict[str, int]:
@@ -110,13 +121,47 @@ def _why_unusable(recording: Recording, column: str, training: Rows, is_named: b
     return "a row counter" if recording.table.is_counter(column) else None
 
 
+def _keeps_hour(recording: Recording, dataset: DatasetSettings, training: Rows, hour: str, features: list[str]) -> bool:
+    """An hour that the user named as time, or that stands beside year, month and day, is a feature too. Any other is
+    one only if a target has a daily pattern that the other features leave unexplained.
+    """
+    table = recording.table
+    if dataset.time is not None or "day" in map(part_named, " ".join(recording.axis.time).split()) or len(features) < 2:
+        return True
+    targets, rows = list(map(table.find, dataset.targets)), evenly(len(training), _SAMPLE)
+
+    def sample(column: str) -> np.ndarray:
+        return training.of(recording.numbers(column))[rows]
+
+    def unexplained(truth: np.ndarray, columns: list[np.ndarray]) -> float:
+        design, truth = np.stack(columns, 1)[~np.isnan(truth)], truth[~np.isnan(truth)]
+        return float(np.square(truth - design @ np.linalg.lstsq(design, truth)[0]).sum())
+
+    others = [sample(it) for it in features[:_MOST_COMPARED] if it not in (hour, *targets) and not table.is_text(it)]
+    known = [np.ones(len(rows)), *(np.nan_to_num(it - np.nanmean(it)) for it in others if not np.isnan(it).all())]
+    turns = np.nan_to_num(sample(hour) / np.nanmax(sample(hour))) * 2 * np.pi
+    daily = [wave(times * turns) for times in (1, 2, 3) for wave in (np.sin, np.cos)]
+    truths = (sample(it) for it in targets if not table.is_text(it))
+    return any(unexplained(it, known + daily) < 0.85 * unexplained(it, known) for it in truths)
+
+
 def _runs_one_way(recording: Recording, column: str, training: Rows, within_groups: bool) -> bool:
-    """Whether later rows are bound to leave its range: through the file or `within_groups`, but for one reset."""
+    """Whether later rows are bound to leave its range: through the file or `within_groups`, but for one reset.
+
+    A meter may read zero while it is off, and may misread now and then.
+    """
     if recording.table.is_text(column):
         return False
     values = training.of(recording.numbers(column))
-    is_present = ~np.isnan(values)
-    steps, groups = np.diff(values[is_present]), training.of(recording.groups())[is_present]
+    is_read = ~np.isnan(values) & ((values != 0) | (np.mean(values == 0) > _OFF))
+    values, groups = values[is_read], training.of(recording.groups())[is_read]
+    before, after = values[:-2], values[2:]
+    misread = 1 + np.flatnonzero(
+        (values[1:-1] < np.minimum(before, after)) | (values[1:-1] > np.maximum(before, after))
+    )
+    if len(misread) <= _MISREAD * len(values):
+        values, groups = np.delete(values, misread), np.delete(groups, misread)
+    steps = np.diff(values)
     for counted in (steps, steps[np.diff(groups) == 0]) if within_groups else (steps,):
         fewer, more = sorted([np.count_nonzero(counted < 0), np.count_nonzero(counted > 0)])
         if more >= _FEWEST_STEPS and fewer <= (more >= 100):

@@ -1,9 +1,9 @@
 """A table with its rows placed in time and sorted into groups."""
 
 import hashlib
-import re
 import zlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,15 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from gafcnn.config import DatasetSettings, Dialect, Frozen, SourceSettings
+from gafcnn.data import format_1
 from gafcnn.data.calendar import Calendar
 from gafcnn.data.timeline import Timeline, build_timeline
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
 from gafcnn.io.assembly import Assembled, Assembly
+from gafcnn.io.codes import is_among_codes
 from gafcnn.io.instants import read_counts, read_times
 from gafcnn.io.labels import keep_na_as_group, settle_na_class
 from gafcnn.io.table import Table
-from gafcnn.io.time_kinds import is_called_time, sample_of
+from gafcnn.io.time_kinds import is_called_time
 from gafcnn.io.timestamps import Times, find_time_columns, goes_back_and_forth
 
 
@@ -34,6 +36,10 @@ class Axis(Frozen):
     dialect: Dialect = Dialect()
     label_with_na: str | None = None  # the label column, if NA is one of its classes
     assembly: Assembly | None = None  # if the table was put together from several files, or averaged
+
+    @property
+    def is_format_1(self) -> bool:
+        return self.calendar is None
 
     @property
     def remembered(self) -> Dialect:
@@ -111,6 +117,14 @@ class Recording:
         )
         return cls(table, times, timeline, axis)
 
+    def rejoined(self, dataset: SourceSettings, training: np.ndarray | None) -> "Recording":
+        """If the `training` rows were joined or averaged from readings with missing-value codes, without those."""
+        if not isinstance(self.table, Assembled) or (rejoin := self.table.provenance.rejoin) is None:
+            return self
+        self.table.provenance.rejoin = None  # it holds every reading
+        table = rejoin(slice(None) if training is None else training[self.timeline.slot])
+        return self if table is None else self.open(table, dataset)
+
     @property
     def is_clock(self) -> bool:
         return self.times is not None and self.times.is_clock
@@ -123,8 +137,7 @@ class Recording:
     def readings(self, column: str) -> np.ndarray:
         """A column's value in each input row."""
         values = self.table.numbers(column)
-        for code in self.codes.get(column, ()):
-            values[np.abs(values - code) <= 1e-7 * abs(code)] = np.nan  # in float32, 9999.9 is not quite that
+        values[is_among_codes(values, self.codes.get(column, ()))] = np.nan
         return values
 
     def numbers(self, column: str, causal: bool = False) -> np.ndarray:
@@ -163,13 +176,15 @@ class Recording:
         if with_times and self.timeline.wall is not None:
             digest.update(rows.of(self.timeline.wall).tobytes())
         for column in columns:
-            if self.table.is_text(column):
-                codes, labels = self.table.categories(column)
-                values = self.timeline.gather(np.array([*(zlib.crc32(it.encode()) for it in labels), np.nan])[codes])
-            else:
-                values = self.numbers(column)
-            digest.update(np.nan_to_num(rows.of(values), nan=np.inf))
+            digest.update(np.nan_to_num(rows.of(self._as_numbers(column)), nan=np.inf))
         return digest.hexdigest()
+
+    def _as_numbers(self, column: str) -> np.ndarray:
+        if not self.table.is_text(column):
+            with suppress(GafcnnError):  # classes may be 0, 1 and "other"
+                return self.numbers(column)
+        codes, labels = self.table.categories(column)
+        return self.timeline.gather(np.array([*(zlib.crc32(it.encode()) for it in labels), np.nan])[codes])
 
 
 def _read_times(table: Table, dataset: SourceSettings, trained: Axis | None) -> Times | None:
@@ -178,11 +193,11 @@ def _read_times(table: Table, dataset: SourceSettings, trained: Axis | None) -> 
         spellings = (named for named in (columns, trained.time or None) if named is not None)
         columns = next((named for named in spellings if all(map(table.has, named))), None)
     if columns is None and trained is not None and not trained.time:
-        return _times_if_plain(table, dataset)
+        times = _times_if_plain(table, dataset)
+        return None if times and trained.is_format_1 and not format_1.was_a_time(table, times.columns) else times
     columns = find_time_columns(table, dataset) if columns is None else columns
-    is_format_1 = trained is not None and trained.calendar is None
-    if is_format_1 and len(columns) == 1 and all(re.fullmatch(r"\d{6}", it) for it in sample_of(table, columns[0])):
-        return read_counts(table, columns[0])  # such a model took 202403 for a plain number
+    if trained is not None and trained.is_format_1 and format_1.was_a_count(table, columns):
+        return read_counts(table, columns[0])
     return read_times(table, columns, dataset) if columns else None
 
 

@@ -43,6 +43,11 @@ class Scale(Frozen):
         """To a ten-millionth of the range: further digits are the rounding of a float32 network."""
         return values.round(7 - math.floor(math.log10(self.high - self.low))) if self.high > self.low else values
 
+    @property
+    def fences(self) -> tuple[float, float]:
+        reach = FENCE * (self.high - self.low)
+        return self.low - reach, self.high + reach
+
     def is_outside(self, values: np.ndarray) -> np.ndarray:
         return (values < self.low) | (values > self.high)
 

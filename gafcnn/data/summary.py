@@ -9,12 +9,14 @@ from gafcnn.data.features import Features
 from gafcnn.data.lags import evenly
 from gafcnn.data.recording import Recording
 from gafcnn.data.scale import is_wild
-from gafcnn.data.spans import stray_labels
+from gafcnn.data.spans import class_codes, stray_labels
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
+from gafcnn.errors import listed
+from gafcnn.io.assembly import Assembled
+from gafcnn.io.codes import is_among_codes
 from gafcnn.io.durations import describe_instant
 
-_LISTED = 30
 _SAMPLE = 2000
 _COPY = 0.99
 
@@ -34,23 +36,23 @@ def summary(recording: Recording, split: Split, features: Features, targets: Tar
     }
     lines["Structure"] = ", ".join(f"{name}: {count:,}" for name, count in structure.items() if count)
     named = [_with_missing(recording, column, column in features.categories) for column in features.columns]
-    lines["Features"] = _listed([*named, "calendar"] if features.calendar else named)
+    lines["Features"] = listed([*named, "calendar"] if features.calendar else named)
     if features.projection:
         lines["PCA"] = f"{features.n_fielded} components"
     predicted = [_with_missing(recording, column, column == targets.label) for column in targets.columns]
-    lines["Label" if targets.label else "Targets"] = _listed(predicted)
-    lines["Left out"] = _listed([f"{name} ({reason})" for name, reason in left_out.items()])
+    lines["Label" if targets.label else "Targets"] = listed(predicted)
+    lines["Left out"] = listed([f"{name} ({reason})" for name, reason in left_out.items()])
     scales = features.numeric | {number.column: number.scale for number in targets.numbers}
-    lines["Codes"] = _listed([f"{name} ({text})" for name in scales if (text := _codes(recording, name))])
+    lines["Codes"] = listed([f"{name} ({text})" for name in scales if (text := _codes(recording, name))])
     lines["Codes"] += lines["Codes"] and ": taken as missing. To keep one, list it in dataset.real_values."
     wild = {name: is_wild(it.to_unit(recording.numbers(name)[split.training])).sum() for name, it in scales.items()}
     fate = "capped" if features.keeps_wild else "set aside"
-    lines["Outliers"] = _listed([f"{name} ({count:,} {fate})" for name, count in wild.items() if count])
+    lines["Outliers"] = listed([f"{name} ({count:,} {fate})" for name, count in wild.items() if count])
     limited = [it for it in targets.numbers if it.bounds != (None, None)]
-    lines["Bounds"] = _listed([f"{it.column} ({_limits(it.bounds)})" for it in limited])
+    lines["Bounds"] = listed([f"{it.column} ({_limits(it.bounds)})" for it in limited])
     if targets.label and not targets.window and (strays := stray_labels(recording, recording.rows(), targets.label)):
         lines["Label"] += f"; {strays:,} rows differ from their group, which keeps its commonest label"
-    lines["Copies"] = _listed(list(_copies(recording, split, features, targets)))
+    lines["Copies"] = listed(list(_copies(recording, split, features, targets)))
     lines["Copies"] += lines["Copies"] and ". Drop a feature that is derived from a target, or unknown in service."
     if targets.per == "row":
         lines["Context"] = (
@@ -64,12 +66,10 @@ def summary(recording: Recording, split: Split, features: Features, targets: Tar
 
 
 def _codes(recording: Recording, column: str) -> str:
-    if column not in recording.codes:
-        return ""
-    values, counts = np.unique(
-        recording.table.numbers(column)[np.isnan(recording.readings(column))], return_counts=True
-    )
-    return ", ".join(f"{count:,} of {value:.7g}" for value, count in zip(values, counts, strict=True) if value == value)
+    table, codes = recording.table, recording.codes.get(column, ())
+    counts = {code: int(is_among_codes(table.numbers(column), [code]).sum()) for code in codes}
+    counts |= table.provenance.code_counts.get(column, {}) if isinstance(table, Assembled) else {}
+    return ", ".join(f"{count:,} of {code:.7g}" for code, count in counts.items() if count)
 
 
 def _limits(bounds: Bounds) -> str:
@@ -87,7 +87,7 @@ def _rule(recording: Recording, split: Split) -> str:
     tested = np.unique(groups[split.test])
     if not np.isin(groups[split.training], tested).any():
         which = "whole groups" if split.rule == "group" else "the latest groups"
-        which += "" if split.subjects is None else ", by dataset.split_by"
+        which += "" if split.subjects is None or np.array_equal(split.subjects, groups) else ", by dataset.split_by"
         return f"{which}: {len(tested):,} of {len(recording.timeline.group_names):,} are held out"
     is_one_instant = split.rule == "time" and recording.times is not None
     return f"by time, {'at one instant' if is_one_instant else 'within each group'}; groups lie on both sides"
@@ -103,8 +103,9 @@ def _copies(recording: Recording, split: Split, features: Features, targets: Tar
         return (doubled - doubled.mean()) / (doubled.std() or np.inf)
 
     truths = {}
-    for column in (it for it in targets.columns if not recording.table.is_text(it)):
-        values = recording.numbers(column)
+    for column in targets.columns:
+        codes = class_codes(recording, recording.rows(), column)[0] if targets.label else None
+        values = recording.numbers(column) if codes is None else np.where(codes < 0, np.nan, codes)
         known = rows[~np.isnan(values[rows])]
         truths[column] = known[evenly(len(known), _SAMPLE)], values[known[evenly(len(known), _SAMPLE)]]
     for feature in (it for it in features.numeric if it not in targets.columns):
@@ -127,7 +128,3 @@ def _with_missing(recording: Recording, column: str, is_category: bool) -> str:
     if missing:
         details.append(f"{missing:,} missing, {missing / len(table):.1%}")
     return f"{column} ({'; '.join(details)})" if details else column
-
-
-def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_LISTED]) + (f" and {len(items) - _LISTED} more" if len(items) > _LISTED else "")

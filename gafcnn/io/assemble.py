@@ -4,13 +4,14 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gafcnn.config import SourceSettings
 from gafcnn.errors import GafcnnError, suggest
 from gafcnn.files import to_arrow
-from gafcnn.io import series_labels
+from gafcnn.io import series_labels, unjoined
 from gafcnn.io.assembly import FILE_COLUMN, Assembled, Assembly, Clock, Provenance, is_among_names
 from gafcnn.io.cells import Cells
 from gafcnn.io.durations import describe_instant, describe_step
@@ -52,8 +53,23 @@ class Assembler:
             is_joined |= rhythm.is_finer_than(step) or (bool(self.assembly.held) and not rhythm.keeps(step))
         elif not self.assembly.is_settled:
             is_joined |= self.settings.step is not None
-        table = self.table(self.join(blocks) if is_joined else blocks[0], blocks if is_joined else ())
+        before, joined = self.assembly, self.join(blocks) if is_joined else blocks[0]
+        table = self.table(joined, blocks if is_joined else ())
+        if is_joined and not before.is_settled:
+            table.provenance.rejoin = partial(self._rejoin, blocks, before, self._labelled(replace(joined, values={})))
         log.info("\n".join(f"{title + ':':<11}{text}" for title, text in self.notes))
+        return table
+
+    def _rejoin(
+        self, blocks: Sequence[Block], assembly: Assembly, joined: Block, is_training: np.ndarray | slice
+    ) -> Assembled | None:
+        rows = joined.only(is_training)
+        training = [unjoined.training_readings(block, rows.series, rows.instants) for block in blocks]
+        if not (codes := unjoined.codes_of(training, list(self.stacker.words), assembly.real_values)):
+            return None
+        self.assembly = assembly.updated(codes=codes)
+        table = self.table(self.join(blocks), blocks)
+        table.provenance.code_counts = unjoined.counted(blocks, codes)
         return table
 
     def stack(self, inputs: Sequence[Input], tables: Sequence[Table]) -> list[Block]:
@@ -85,6 +101,7 @@ class Assembler:
                     f"{untimed.table.name} shows no time column, so it cannot be joined or averaged. Name one in "
                     "dataset.time; or if it has a row for each recording, name the file in dataset.labels."
                 )
+        blocks = [unjoined.without_codes(block, self.assembly) for block in blocks]
         joiner = Joiner(blocks, self.settings, self.assembly, self.clock, list(self.stacker.words))
         joined, self.assembly = joiner.join(after or {}), joiner.assembly
         self.notes += joiner.notes()
@@ -92,8 +109,7 @@ class Assembler:
 
     def table(self, block: Block, joined_from: Sequence[Block]) -> Assembled:
         assembly, first = self.assembly, self.kinds[0][1][0]
-        if len(self._unlabelled):
-            block = block.only(~np.isin(block.series, self._unlabelled))
+        block = self._labelled(block)
         if not len(block.instants) and (assembly.averages or self.stacker.faults):
             raise next(iter(self.stacker.faults.values()), None) or NoCompleteStep(
                 f"{block.name} has no step of {describe_step(assembly.step or 0, self.clock.is_clock)} with enough "
@@ -125,6 +141,9 @@ class Assembler:
         hidden = (*assembly.aside, *self._of_series)
         table.columns = [column for column in table.columns if not is_among_names(column, hidden)]
         return table
+
+    def _labelled(self, block: Block) -> Block:
+        return block.only(~np.isin(block.series, self._unlabelled)) if len(self._unlabelled) else block
 
     def _settle_series(self, sheets: list[Sheet], labels: Table | None) -> None:
         """Whether each file is a recording of its own, and which columns the folders' names stand for."""

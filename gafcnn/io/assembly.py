@@ -1,6 +1,6 @@
 """What putting files together needs to know of a model, what it settles for later files, and the table it makes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import Field
 from gafcnn.config import DatasetSettings, Frozen, Names, Stamp
 from gafcnn.errors import GafcnnError
 from gafcnn.io.cells import Cells
+from gafcnn.io.codes import CodesByColumn
 from gafcnn.io.instants import Times
 from gafcnn.io.table import Table, fold
 
@@ -49,6 +50,7 @@ class Assembly(Frozen):
     features: Names | None = None  # as the user listed them
     causal: bool = False
     forecasts: bool = False
+    real_values: tuple[float, ...] = ()
 
     is_settled: bool = False
     time: Names = ()
@@ -62,6 +64,8 @@ class Assembly(Frozen):
     held: Names | None = None
     longest_silence: int | None = None  # in steps, of a whole long table, before it counts as an outage
     aside: Names = ()  # columns that are no features unless they are named
+    codes: CodesByColumn = Field(default_factory=dict)  # which are missing before anything is averaged or held
+    fences: dict[str, tuple[float, float]] = Field(default_factory=dict)  # beyond which a model finds a value wild
 
     @classmethod
     def asked_by(cls, dataset: DatasetSettings) -> "Assembly":
@@ -72,6 +76,7 @@ class Assembly(Frozen):
             aside=dataset.drop,
             causal=dataset.is_causal,
             forecasts=bool(dataset.horizon),
+            real_values=dataset.real_values,
         )
 
     @property
@@ -109,6 +114,9 @@ class Provenance:
     files: dict[str, str] = field(default_factory=dict)  # of each column, a pattern that names its files
     in_reference: np.ndarray | None = None  # the rows within the period that the targets' files cover
     keeps_rows: bool = True  # False if the rows are steps of a grid, and no longer the input's
+    code_counts: dict[str, dict[float, int]] = field(default_factory=dict)  # among the readings that were joined
+    # Given the training rows: the table joined anew without the codes that they show, or None if they show none.
+    rejoin: Callable[[np.ndarray | slice], "Assembled | None"] | None = None
 
 
 class Assembled(Table):

@@ -66,11 +66,11 @@ DATE = (
     rf"(?P<middle>[0-9]{{1,2}}|{_MONTH})[-/., ] ?(?P<last>[0-9]{{4}}|[0-9]{{1,2}})"
 )
 STAMP = rf"{DATE}(?:(?:[t_ ]|, ) *{CLOCK})?"
-_YEAR_MONTH = rf"{YEAR}[-/](?:0[1-9]|1[0-2])|{ENGLISH_MONTH}[- ]{YEAR}"
+YEAR_MONTH = rf"{YEAR}[-/](?:0[1-9]|1[0-2])|{ENGLISH_MONTH}[- ]{YEAR}"
 TIME_NAME = re.compile(r"(?i)(date|datum|time|zeit|date.?time|time.?stamp|ts|epoch|unix(.?time)?)([ _(\[].*)?")
 
 _NUMBER = re.compile(f"{DECORATED_NUMBER}|true|false", re.IGNORECASE)
-_TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, _YEAR_MONTH)]
+_TIMES = [re.compile(pattern, re.IGNORECASE) for pattern in (STAMP, CLOCK, YEAR_MONTH)]
 
 
 def kind_of(cell: str) -> Kind:

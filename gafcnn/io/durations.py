@@ -9,6 +9,7 @@ from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
 from gafcnn.io.timestamps import TICKS_PER_UNIT
 
 MONTH = 2_629_746 * SECOND  # on average
+FIRST_MONDAY = 4 * DAY
 _UNITS = (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND), ("ms", 10**6), ("µs", 10**3), ("ns", 1))
 _SPELLINGS = {
     "us|µs": 10**3,

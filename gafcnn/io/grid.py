@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gafcnn.io.dates import DAY, HOUR, MINUTE, SECOND
-from gafcnn.io.durations import MONTH
+from gafcnn.io.durations import FIRST_MONDAY, MONTH
 from gafcnn.io.zones import LocalClock
 
 FAR_APART = 1.5  # two intervals are different rates if one is this many times the other
 _SAMPLE = 100_000
 _JITTER = 0.12
-_MONDAY = 4 * DAY
 _ROUND_STEPS = np.array(
     [count * 10**power for power in range(9) for count in (1, 2, 5)]
     + [count * unit for unit in (SECOND, MINUTE) for count in (1, 2, 5, 10, 15, 30)]
@@ -73,7 +72,7 @@ class Grid:
             starts = np.arange(low // months * months, high + months + 1, months).astype("datetime64[M]")
             wall = starts.astype("datetime64[ns]").astype(np.int64)
         else:
-            wall = np.arange((first - _MONDAY) // step * step + _MONDAY, last + step + 1, step)
+            wall = np.arange((first - FIRST_MONDAY) // step * step + FIRST_MONDAY, last + step + 1, step)
         return cls(step, clock.instants(wall))
 
     def floor(self, instants: np.ndarray) -> np.ndarray:

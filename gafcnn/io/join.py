@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gafcnn.config import SourceSettings
-from gafcnn.errors import GafcnnError
+from gafcnn.errors import GafcnnError, listed
 from gafcnn.io.assembly import Assembly, is_among_names
 from gafcnn.io.dates import DAY, HOUR
 from gafcnn.io.durations import MONTH, describe_step, parse_duration
@@ -101,7 +101,7 @@ class Joiner:
         elif any(it.has_answer and it.rhythm.is_coarser_than(self.step) for it in self.tracks):
             yield "Sparse", f"each target value labels one row of {step}; set dataset.step if it is a longer mean"
         if held := [name for track in self.tracks for name in track.block.values if name in self.held]:
-            yield "Held", f"{_listed(held)}: each value stands until the next (dataset.hold)"
+            yield "Held", f"{listed(held, _LISTED)}: each value stands until the next (dataset.hold)"
         kinds = {track.block.kind for track in self.tracks if track.has_answer}
         shared = [it for track in self.tracks if track.block.kind in kinds for it in track.block.values]
         is_choosing = not (self.assembly.is_settled or self.assembly.forecasts or self.assembly.features)
@@ -110,9 +110,12 @@ class Joiner:
             and any(it.block.kind not in kinds for it in self.tracks)
             and (shared := list(filter(self.assembly.is_feature, shared)))
         ):
-            yield "Needed", f"{_listed(shared)} from the targets' file; dataset.drop those that new data will lack"
+            yield (
+                "Needed",
+                f"{listed(shared, _LISTED)} from the targets' file; dataset.drop those that new data will lack",
+            )
         if self._beside_reference:
-            yield "Unused", f"{_listed(self._beside_reference)}: from the reference, unless in dataset.features"
+            yield "Unused", f"{listed(self._beside_reference, _LISTED)}: from the reference, unless in dataset.features"
 
     def _set_reference_aside(self, blocks: Sequence[Block], rhythms: Sequence[Rhythm]) -> None:
         """What else a slower reference or a laboratory measures will not be there when the model is used."""
@@ -310,10 +313,6 @@ def _rhythm_of(block: Block) -> Rhythm:
             f"{'dataset.group, or first in dataset.pivot' if block.is_tag else 'dataset.group, or set dataset.pivot'}."
         )
     return Rhythm.of(intervals)
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_LISTED]) + (f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else "")
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

@@ -174,6 +174,8 @@ class Predictor:
             label=targets.label,
             features=tuple(self.spec.features.columns),
             causal=self.spec.architecture.causal,
+            codes=self.spec.codes,
+            fences={name: scale.fences for name, scale in self.spec.features.numeric.items()},
             step=months * MONTH or (axis.assembly and axis.assembly.step) or axis.step,
         )
 

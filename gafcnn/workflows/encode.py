@@ -72,6 +72,7 @@ def write_fields(
     recording, is_archive = Recording.open(open_source(data, dataset), dataset), dataset.source == "archive"
     if is_archive and not recording.table.has("label"):
         dataset = dataset.model_copy(update={"label": None})
+    recording = recording.rejoined(dataset, None)
     rows = recording.rows()
     recording = replace(recording, codes=codes_in(recording, dataset, rows))
     names = [name for name in choose_features(recording, dataset, rows)[0] if not recording.table.is_text(name)]

@@ -75,11 +75,9 @@ def _training_data(
     try:
         if dataset.source == "file" and dataset.path is None:
             raise GafcnnError("This run was trained on a DataFrame, which it does not keep.")
-        opened = TrainingData.open(dataset)
-        if not (stored := opened.as_trained(model)):
-            raise GafcnnError(
-                f"{opened.recording.table.name} has changed since training, so its split is not the run's."
-            )
+        if not (stored := TrainingData.as_trained(model, dataset)):
+            name = dataset.path if isinstance(dataset.path, str) else "The data"
+            raise GafcnnError(f"{name} has changed since training, so its split is not the run's.")
         return stored
     except GafcnnError as error:
         raise GafcnnError(f"{error}{advice}") from error

@@ -125,16 +125,16 @@ def _run(settings: Settings, folder: Path, data: "Source | None", device: torch.
     started, transcript = time.perf_counter(), io.StringIO()
     with logging_to(logging.StreamHandler(transcript), logging.DEBUG), processes.quiet_unless_first():
         log.info(f"Folder:    {folder}")
-        opened, metrics = TrainingData.open(settings.dataset, data), {}
         if (folder / MODEL_FILE).exists():
             metrics = _saved_metrics(folder)
             is_complete = _is_complete(settings, folder, metrics)
-            model, opened = _saved_model(settings, folder, opened, device, with_held_out=not is_complete)
+            model, opened = _saved_model(settings, folder, data, device, with_held_out=not is_complete)
             if is_complete:
                 log.info("This run is already finished, and is left as it is.")
                 return Run(folder, model, metrics)
             log.info("The model is finished, and is kept. Only its results are completed.")
         else:
+            opened, metrics = TrainingData.open(settings.dataset, data), {}
             model = _new_model(settings, folder, opened, device)
         if processes.rank() > 0:
             return Run(folder, model, {})
@@ -166,11 +166,11 @@ def _new_model(settings: Settings, folder: Path, opened: TrainingData, device: t
 
 
 def _saved_model(
-    settings: Settings, folder: Path, opened: TrainingData, device: torch.device, with_held_out: bool
+    settings: Settings, folder: Path, source: "Source | None", device: torch.device, with_held_out: bool
 ) -> tuple[Predictor, TrainingData]:
     """Refuses data that has changed. What was held out is not saved, but follows from the last epoch's state."""
     model, checkpointer = load(folder, device.type), Checkpointer(folder)  # type: ignore[arg-type]
-    if (data := opened.as_trained(model)) is None:
+    if (data := TrainingData.as_trained(model, settings.dataset, source)) is None:
         raise checkpointer.changed()
     state = checkpointer.load(Identity(settings, digest(model.spec, data.recording, data.recording.rows())))
     if state and not state.is_same:
