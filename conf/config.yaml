@@ -3,7 +3,7 @@ defaults:
   - dataset: demo
   - transform: gasf
   - trainer: default
-  - model: densenet  # last, because a model may set the trainer values that suit it
+  - model: band  # last, because a model may set the trainer values that suit it
 
 seed: 0
 coverage: 0.9

@@ -23,7 +23,7 @@ usage: gafcnn COMMAND [KEY=VALUE ...]
 
 train     Train a model, score it beside simple baselines, and write a report.
             gafcnn train                        (simulated data; needs no network)
-            gafcnn train dataset=air_quality model=band
+            gafcnn train dataset=air_quality model=densenet
             gafcnn train dataset=csv dataset.path=plant.csv 'dataset.targets=[CO(GT),NOx]'
             gafcnn train dataset=csv 'dataset.path=[logs,reference.csv]' 'dataset.targets=[O3]'
             gafcnn train dataset=ucr dataset.path=data/ucr/GunPoint transform=rgb
@@ -43,7 +43,7 @@ here, or its best job. Results go to a new folder under outputs/, or to hydra.ru
 
 groups    dataset=demo|csv|air_quality|air_quality_sensors|ucr
           transform=gasf|gadf|rgb|mtf|recurrence|gaf_mtf
-          model=densenet|band|original        (band is the most accurate)
+          model=band|densenet|original
           trainer=default|quick|thorough
 
 options   -m, --multirun     train every combination of comma-separated values
@@ -166,13 +166,16 @@ def _predict(arguments: list[str]) -> None:
 def _encode(arguments: list[str]) -> None:
     from gafcnn.compose import compose
     from gafcnn.workflows import requests
-    from gafcnn.workflows.encode import dataset_choice, write_fields
+    from gafcnn.workflows.encode import choices_for, write_fields
 
     options = _options(arguments)
     folder, rest = _take(options.overrides, *_FOLDER_KEYS)
     for_encode = [it for it in rest if it.partition("=")[0] in requests.Encode.model_fields]
     asked = _request(requests.Encode, for_encode)
-    overrides = [f"dataset={dataset_choice(asked.input)}", *(it for it in rest if it not in for_encode)]
+    overrides = [
+        *(f"{group}={it}" for group, it in choices_for(asked.input).items()),
+        *(it for it in rest if it not in for_encode),
+    ]
     write_fields(compose(overrides, options.config_dir), asked.input, asked.output, folder, asked.pictures)
 
 

@@ -25,6 +25,7 @@ from gafcnn.config import Settings, keys_of, unknown_key, validated
 from gafcnn.errors import GafcnnError, suggest
 
 GROUPS = ("dataset", "transform", "model", "trainer")
+_CLASS_MEMBERS = {"band": 4, "square": 3}
 _WINDOWS = {"band": 64, "square": 40, "original": 40}
 # Keys that hold users' own words, which Hydra's grammar would reject or reinterpret.
 _NAME_KEYS = ("path", "label", "group", "sheet", "separator", "time_format", "step", "zone", "labels", "split_by")
@@ -99,6 +100,12 @@ def _settings(config: DictConfig, values: Mapping[str, Any]) -> Settings:
     dataset = tree["dataset"]
     if isinstance(dataset.get("bounds"), str):
         dataset["bounds"] = lists_by_name(dataset["bounds"])
+    if dataset.get("val_size") is None:
+        dataset["val_size"] = 0.25 if dataset.get("label") is None else 0.1
+    if tree["model"].get("members") is None:  # a classifier has no other components to lean on
+        tree["model"]["members"] = (
+            2 if dataset.get("label") is None else _CLASS_MEMBERS.get(tree["model"].get("form"), 1)
+        )
     if dataset.get("n_timestamps") is None:
         dataset["n_timestamps"] = _WINDOWS.get(tree["model"].get("form"), 1)
     if dataset.get("source") == "demo" and dataset.get("path") is not None:

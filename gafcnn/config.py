@@ -171,6 +171,7 @@ class EnsembleSettings(_Layers):
     members: int = Field(ge=1, le=32)
     inputs: Literal["both", "fields", "series"]
     encoder: str = "staged"
+    components: Names = ("filter", "pairs", "memory", "refiner")  # beside the network and its linear path
 
 
 class SquareSettings(EnsembleSettings):
@@ -179,7 +180,6 @@ class SquareSettings(EnsembleSettings):
 
 class BandSettings(EnsembleSettings):
     form: Literal["band"]
-    components: Names | None = None  # beside the linear path and the network; None takes the usual ones
 
 
 class OriginalSettings(_Layers):
@@ -223,8 +223,9 @@ class Architecture(Frozen):
     causal: bool
     batch_size: PositiveInt  # the most windows to predict at a time
     components: Names = ()
+    n_rows: PositiveInt = 1  # that it trains on, which limits how far back it looks
     detail_lags: tuple[PositiveInt, ...] = ()  # at which a series is encoded before it is shrunk
-    row_mixed_in: bool = False  # see models.released
+    format_1_line: Literal["flattened", "with row"] | None = None  # see models.released
 
 
 class NewFile(ReadSettings):

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from alternatives import plain
-from measuring import data_file, print_table, train
+from measuring import data_file, print_table
 from pyts import image as pyts
-from regression_suite import AIR, SUITE
+from regression_suite import table, tasks
 from timing import BARE, GAFCNN, call, process, simulated, simulated_file, trained, training
 
 import gafcnn
@@ -26,6 +26,7 @@ from gafcnn import transformers
 from gafcnn.io.read import read_table
 
 ALTERNATIVES = Path(__file__).resolve().parent / "alternatives"
+AIR = "air_quality/AirQualityUCI.csv"
 SHAPES = [(320, 40), (10_000, 40), (2_000, 128), (200, 512)]
 STEP_BUDGETS = (5, 10, 20, 30, 50, 80, 120, 200, 300, 500)
 SIDE_BY_SIDE = ["work", "gafcnn", "alternative", "ratio"]
@@ -64,55 +65,36 @@ def encodings() -> Rows:
     ]
 
 
+def _air_quality() -> tuple[pd.DataFrame, list[str], list[str]]:
+    features, targets = (tasks()["air_quality"][it] for it in ("features", "targets"))
+    return table("air_quality")[0][features + targets], features, targets
+
+
 def _for_plain(frame: pd.DataFrame, split: int) -> tuple[np.ndarray, np.ndarray]:
     """Features and targets, filled, with the training rows' range at [0.1, 0.9]."""
     filled = frame.interpolate(limit_direction="both")
     unit = (0.1 + 0.8 * (filled - filled[:split].min()) / (filled[:split].max() - filled[:split].min())).clip(0, 1)
-    task = SUITE["air_quality"]
-    return unit[list(task.features)].to_numpy().T, unit[list(task.targets)].to_numpy().T
+    _, features, targets = _air_quality()
+    return unit[features].to_numpy().T, unit[targets].to_numpy().T
 
 
 def throughput() -> Rows:
-    task = SUITE["air_quality"]
-    frame = task.frame()
-    one_band = {"name": "band", "members": 1}
+    frame, _, targets = _air_quality()
+    densenet, one_band = {"name": "densenet", "components": []}, {"name": "band", "members": 1, "components": []}
     theirs = {}
     for length, steps in ((40, 30), (128, 4)):
         (_, warm), (_, timed) = itertools.islice(plain.training(*_for_plain(frame, len(frame)), length, steps), 2)
         theirs[length] = steps * plain.BATCH_SIZE / (timed - warm)
     for name, model, length in (
-        ("default model", "densenet", 40),
+        ("densenet's two networks", densenet, 40),
         *(("one band network", one_band, n) for n in theirs),
     ):
         trainer = {"num_epochs": 2, "steps_per_epoch": 150, "train_batch_size": plain.BATCH_SIZE}
         keys = {"n_timestamps": length, "baselines": False, "report": False, "verbose": False}
-        run = gafcnn.train(frame, targets=task.targets, model=model, trainer=trainer, **keys)
+        run = gafcnn.train(frame, targets=targets, model=model, trainer=trainer, **keys)
         ours = 150 * plain.BATCH_SIZE / pd.read_csv(run.folder / "history.csv").seconds.iloc[-1]
         rates = (f"{it:,.0f} windows/s" for it in (ours, theirs[length]))
         yield [f"training, {name}, {length} timestamps; plain", *rates, f"{ours / theirs[length]:.1f}×"]
-
-
-def reaching_plain() -> Rows:
-    """Both train on the first 70% of air_quality, and are scored on the 920 rows that follow."""
-    task, length = SUITE["air_quality"], 40
-    frame = task.frame()
-    split = int(0.7 * len(frame))
-    frame = frame[: split + 23 * length]
-    features, targets = _for_plain(frame, split)
-    known = np.where(frame[list(task.targets)].isna().to_numpy().T, np.nan, targets)
-    progress = []
-    for network, seconds in itertools.islice(plain.training(features[:, :split], targets[:, :split], length, 50), 24):
-        errors = plain.predict(network, features[:, split:], length) - known[:, split:]
-        progress.append((np.mean(np.nanmean(errors**2, 1) ** 0.5 / np.nanstd(known[:, :split], 1)), seconds))
-    best, theirs = min(progress)
-    keys = {"targets": task.targets, "test_size": 1 - split / len(frame), "baselines": False}
-    for steps in STEP_BUDGETS:
-        run, ours = train(frame, trainer={"num_epochs": 1, "steps_per_epoch": steps}, **keys)
-        if (error := run.metrics["test"]["nrmse"]) <= best:
-            break
-    ratio = f"{theirs / ours:.0f}×" if error <= best else "not reached"
-    reached = f"{ours:.2f} s ({steps} steps, {error:.3f})", f"{theirs:.0f} s ({best:.3f})"
-    yield ["default model reaches plain's best nRMSE; plain", *reached, ratio]
 
 
 def reaching_lightgbm() -> Rows:
@@ -157,7 +139,7 @@ def prediction() -> Rows:
 
 
 def side_by_side() -> Rows:
-    for rows in (throughput, reaching_plain, reaching_lightgbm, prediction):
+    for rows in (throughput, reaching_lightgbm, prediction):
         yield from rows()
 
 

@@ -1,155 +1,125 @@
-"""Scores the models on seven public regression tasks beside their baselines, and prints the docs' tables."""
+"""Scores the models on 23 public regression tasks beside their baselines, and prints the docs' tables."""
 
-from dataclasses import dataclass
-from statistics import geometric_mean, mean
+import json
+import time
+from statistics import geometric_mean, mean, median
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from measuring import Figures, data_file, measure_all, print_table, suite_options, train
+from measuring import Figures, data_file, measure_all, print_table, suite_options
 
-from gafcnn.config import ReadSettings
-from gafcnn.data.cases import Examples
-from gafcnn.data.features import Prepared
-from gafcnn.data.lags import LagColumns
-from gafcnn.io.read import read_table
-from gafcnn.results.baselines import LAGS, boosting, predict_on_lags, ridge
+from gafcnn.compose import from_keywords
+from gafcnn.data.recording import Recording
+from gafcnn.data.split import Split
+from gafcnn.io.source import open_source
+from gafcnn.predictor.model import Predictor
+from gafcnn.training.fit import fit
 
-
-@dataclass(frozen=True)
-class Task:
-    file: str
-    features: tuple[str, ...]
-    targets: tuple[str, ...]
-    causal: bool = False
-    horizon: int = 0
-
-    def frame(self, rehearse: bool = False) -> pd.DataFrame:
-        """The columns in file order. A rehearsal never reads the test rows: it ends where they begin."""
-        table = read_table(data_file(self.file), ReadSettings(na_values=["-200"] if self.file == AIR else []))
-        frame = pd.DataFrame({name: table.numbers(name) for name in (*self.features, *self.targets)})
-        return frame[: int(0.8 * len(frame))] if rehearse else frame
-
-
-AIR, SRU, ETT = "air_quality/AirQualityUCI.csv", "sru/SRU_data.txt", "ett/ETTh1.csv"
-SENSORS = ("PT08.S1(CO)", "PT08.S2(NMHC)", "PT08.S3(NOx)", "PT08.S4(NO2)", "PT08.S5(O3)")
-GASES = ("CO(GT)", "NOx(GT)", "NO2(GT)")
-LOADS = ("HUFL", "HULL", "MUFL", "MULL", "LUFL", "LULL", "OT")
-SUITE = {
-    "air_quality": Task(AIR, (*SENSORS, "T", "RH", "AH"), GASES),
-    "air_quality_sensors": Task(AIR, (*GASES, "T", "RH"), SENSORS),
-    "sru": Task(SRU, tuple("12345"), tuple("67")),
-    "pm25": Task("beijing_pm25/pollution.csv", ("DEWP", "TEMP", "PRES", "Iws", "Is", "Ir"), ("pm2.5",)),
-    "turbine": Task(
-        "gas_turbine/gt_2011.csv", ("AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP"), ("CO", "NOX")
-    ),
-    "redd": Task("redd/redd_house1_4.csv", ("main",), ("microwave", "dish washer", "fridge")),
-    "bike": Task(
-        "bike_sharing/hour.csv",
-        ("yr", "hr", "workingday", "weathersit", "temp", "hum", "windspeed"),
-        ("casual", "registered"),
-    ),
+VARIANTS: dict[str, dict[str, Any]] = {
+    "band": {"model": "band"},
+    "densenet": {"model": "densenet"},
+    "band, no fields": {"model": {"name": "band", "inputs": "series"}},
+    "original": {"model": "original"},
 }
-LIVE = {
-    "sru, causal": Task(SRU, tuple("12345"), tuple("67"), causal=True),
-    "air_quality, causal": Task(AIR, (*SENSORS, "T", "RH", "AH"), GASES, causal=True),
-    "ETTh1 OT, 1 step ahead": Task(ETT, LOADS, ("OT",), causal=True, horizon=1),
-    "ETTh1 OT, 24 steps ahead": Task(ETT, LOADS, ("OT",), causal=True, horizon=24),
-}
-TASKS = SUITE | LIVE
-MODELS: dict[str, Any] = {
-    "band": "band",
-    "band, no fields": {"name": "band", "inputs": "series"},
-    "densenet": "densenet",
-    "original": "original",
-}
-BASELINES = ("ridge, lags", "boosting, row", "boosting, lags")
+# Causal runs, for the tasks that have published results.
+CAUSAL = {"causal": {"causal": True}, "causal, thorough": {"causal": True, "trainer": "thorough"}}
+PUBLISHED = [
+    ("silverbox", "causal, thorough", "rmse", "RMSE, V"),
+    ("tanks", "causal, thorough", "rmse", "RMSE, V"),
+    ("cmapss_fd001", "causal, thorough", "last_rmse", "RMSE at each engine's last row, cycles"),
+    ("groundwater_germany", "band", "r2", "R²"),
+    ("groundwater_usa", "band", "r2", "R²"),
+]
 MICROWAVE_ON = 200  # watts
 
 
-def scores(task: Task, frame: pd.DataFrame, predicted: np.ndarray) -> Figures:
-    """`predicted` is (targets, test rows)."""
-    split, targets = int(0.8 * len(frame)), frame[list(task.targets)].to_numpy().T
-    truth = targets[:, split:]
-    figures = {"nrmse": np.mean(np.nanmean((predicted - truth) ** 2, 1) ** 0.5 / np.nanstd(targets[:, :split], 1))}
-    if task.targets[0] == "microwave":
-        is_on, is_called = truth[0] > MICROWAVE_ON, predicted[0] > MICROWAVE_ON
+def tasks() -> dict[str, Any]:
+    return json.loads(data_file("suite/tasks.json").read_text())
+
+
+def table(name: str, rehearse: bool = False) -> tuple[pd.DataFrame, int]:
+    """The task's rows and its first test row. A rehearsal is tested on the last fifth before that instead."""
+    task, frame = tasks()[name], pd.read_csv(data_file(f"suite/{name}.csv"))
+    if not rehearse:
+        return frame, task["first_test_row"]
+    frame = frame[: task["first_test_row"]]
+    labelled = frame.index[frame[task["targets"]].notna().any(axis=1)]
+    cut = int(labelled[int(0.8 * len(labelled))])
+    return frame, int((frame.group == frame.group[cut]).idxmax()) if task["split"] == "group" else cut
+
+
+def trained(name: str, frame: pd.DataFrame, cut: int, **keys: Any) -> Predictor:
+    task = tasks()[name]
+    columns = {key: task[key] for key in ("features", "targets", "group", "split")}
+    settings = from_keywords({"dataset": "csv"}, columns | {"time": "time", "device": "cpu"} | keys)
+    recording = Recording.open(open_source(frame[:cut], settings.dataset), settings.dataset)
+    everything = np.ones(recording.timeline.n_slots, bool)
+    return fit(settings, recording, Split(everything, ~everything, task["split"]))
+
+
+def scores(name: str, frame: pd.DataFrame, cut: int, predicted: pd.DataFrame) -> Figures:
+    """A blank prediction counts as the training mean, and as outside its interval."""
+    targets = tasks()[name]["targets"]
+    truth, before = frame[targets][cut:], frame[targets][:cut]
+    errors = predicted[targets][cut:].fillna(before.mean()) - truth
+    rmse = (errors**2).mean() ** 0.5
+    figures = {
+        "nrmse": (rmse / before.std(ddof=0)).mean(),
+        "rmse": rmse.iloc[0],
+        "r2": (1 - rmse**2 / truth.var(ddof=0)).iloc[0],
+    }
+    if f"{targets[0]}_lower" in predicted:
+        inside = (
+            truth[it].between(*(predicted[f"{it}_{side}"][cut:] for side in ("lower", "upper"))) for it in targets
+        )
+        figures["coverage"] = mean(it.sum() / truth[name].count() for name, it in zip(targets, inside, strict=True))
+    if "group" in frame:
+        figures["last_rmse"] = (errors.groupby(frame.group).last() ** 2).mean().iloc[0] ** 0.5
+    if "microwave" in targets:
+        is_on, is_called = truth.microwave > MICROWAVE_ON, predicted.microwave[cut:] > MICROWAVE_ON
         figures["f1"] = 2 * (is_on & is_called).sum() / (is_on.sum() + is_called.sum())
-        figures["power"] = 1 - np.abs(predicted[0] - truth[0])[is_on].sum() / truth[0, is_on].sum()
-    return {name: float(value) for name, value in figures.items()}
+        figures["power"] = 1 - errors.microwave[is_on].abs().sum() / truth.microwave[is_on].sum()
+    return {key: float(value) for key, value in figures.items()}
 
 
-def baseline(task: Task, frame: pd.DataFrame, name: str) -> np.ndarray:
-    split, features = int(0.8 * len(frame)), frame[list(task.features)]
-    origins = np.arange(split, len(frame)) - task.horizon
-    if name == "persistence":
-        return frame[list(task.targets)].to_numpy().T[:, origins]
-    filled = features.ffill().bfill() if task.causal else features.interpolate(limit_direction="both")
-    prepared = Prepared(filled.to_numpy().T.copy(), np.array([0, len(frame)]), np.zeros(len(frame)))
-    labels = frame[list(task.targets)].to_numpy().T[:, task.horizon : split]
-    rows, count = np.arange(labels.shape[1]), len(task.features)
-    columns = LagColumns.within_limit(count, count, () if name == "boosting, row" else LAGS, task.causal)
-    make = ridge if name == "ridge, lags" else boosting
-    return predict_on_lags(make, columns, Examples(prepared, rows, labels, rows, rows >= 0), prepared, origins, split)
-
-
-def network(task: Task, frame: pd.DataFrame, **keys: Any) -> Figures:
-    columns = {"features": task.features, "targets": task.targets, "time": []}
-    run, seconds = train(frame, **columns, causal=task.causal, horizon=task.horizon, baselines=False, **keys)
-    origins = slice(int(0.8 * len(frame)) - task.horizon, len(frame) - task.horizon)
-    predicted = run.model.predict(frame)[list(task.targets)].to_numpy().T[:, origins]
-    return scores(task, frame, predicted) | {"coverage": run.metrics["test"]["coverage"], "seconds": seconds}
-
-
-def measure(name: str, method: str, seed: int, rehearse: bool) -> Figures:
-    task = TASKS[name]
-    frame = task.frame(rehearse)
-    if method in MODELS:
-        return network(task, frame, model=MODELS[method], seed=seed)
-    return scores(task, frame, baseline(task, frame, method))
+def measure(name: str, variant: str, seed: int, rehearse: bool) -> Figures:
+    (frame, cut), started = table(name, rehearse), time.process_time()
+    model = trained(name, frame, cut, seed=seed, **(VARIANTS | CAUSAL)[variant])
+    figures = scores(name, frame, cut, model.predict(frame.drop(columns=tasks()[name]["targets"])))
+    return figures | {"seconds": time.process_time() - started}
 
 
 def main() -> None:
-    parser = suite_options(__doc__, MODELS)
+    parser = suite_options(__doc__, VARIANTS)
     parser.add_argument("--rehearse", action="store_true", help="leave the test rows out: use this to choose settings")
     options = parser.parse_args()
-    models, live = options.variants, ["band"] if "band" in options.variants else []
-    methods = {name: [*BASELINES, *models] for name in SUITE}
-    methods |= {name: [*["persistence"] * bool(task.horizon), *BASELINES, *live] for name, task in LIVE.items()}
-    cases = [
-        (name, method, seed, options.rehearse)
-        for name in TASKS
-        for method in methods[name]
-        for seed in range(options.seeds if method in MODELS else 1)
-    ]
+    variants, names = options.variants, list(tasks())
+    published = PUBLISHED if "band" in variants else []
+    runs = dict.fromkeys([*((name, it) for it in variants for name in names), *(it[:2] for it in published)])
+    cases = [(*run, seed, options.rehearse) for run in runs for seed in range(options.seeds)]
     results = measure_all(measure, cases, options.jobs, options.record)
 
-    def figure(name: str, method: str, key: str = "nrmse") -> float:
-        return mean(results[case][key] for case in cases if case[:2] == (name, method))
+    def figure(name: str, variant: str, key: str) -> float:
+        return mean(results[case][key] for case in cases if case[:2] == (name, variant))
 
-    ratios = {it: [figure(name, it) / min(figure(name, b) for b in BASELINES) for name in SUITE] for it in models}
-    blank = [""] * len(BASELINES)
-    rows = [[name, *(figure(name, method) for method in methods[name])] for name in SUITE]
-    rows += [
-        ["**suite score**", *blank, *(f"**{geometric_mean(ratios[it]):.3f}**" for it in models)],
-        ["worst ratio", *blank, *(max(ratios[it]) for it in models)],
-        [
-            "90% interval's coverage",
-            *blank,
-            *(f"{mean(figure(n, it, 'coverage') for n in SUITE):.0%}" for it in models),
-        ],
-        [
-            "longest run, one thread",
-            *blank,
-            *(f"{max(figure(n, it, 'seconds') for n in SUITE):.0f} s" for it in models),
-        ],
-    ]
-    print_table("Test nRMSE", ["task", *BASELINES, *models], rows)
-    sparse = [[it, figure("redd", it, "f1"), f"{figure('redd', it, 'power'):.0%}"] for it in methods["redd"]]
-    print_table("redd's microwave", ["method", "F1", "power recovered"], sparse)
-    columns = ["persistence", *BASELINES, *live]
-    rows = [[name, *(figure(name, it) if it in methods[name] else "" for it in columns)] for name in LIVE]
-    print_table("Test nRMSE from past rows only", ["task", *columns], rows)
+    # The baselines were scored on the test rows, so a rehearsal's ratios only compare variants.
+    best = {name: min(task["baselines"].items(), key=lambda it: it[1]) for name, task in tasks().items()}
+    ratios = {it: [figure(name, it, "nrmse") / best[name][1] for name in names] for it in variants}
+    summaries = {
+        "**suite score**": lambda it: f"**{geometric_mean(ratios[it]):.3f}**",
+        "median ratio": lambda it: f"{median(ratios[it]):.2f}",
+        "ratios above 1": lambda it: sum(ratio > 1 for ratio in ratios[it]),
+        "90% interval's coverage": lambda it: f"{mean(figure(name, it, 'coverage') for name in names):.0%}",
+        "longest run, one thread": lambda it: f"{max(figure(name, it, 'seconds') for name in names):.0f} s",
+    }
+    rows = [[name, *best[name], *(f"{ratios[it][at]:.2f}" for it in variants)] for at, name in enumerate(names)]
+    rows += [[title, "", "", *map(summary, variants)] for title, summary in summaries.items()]
+    print_table("Test nRMSE over the best baseline's", ["task", "best baseline", "its nRMSE", *variants], rows)
+    sparse = [[it, figure("redd", it, "f1"), f"{figure('redd', it, 'power'):.0%}"] for it in variants]
+    print_table("redd's microwave", ["model", "F1", "power recovered"], sparse)
+    rows = [[name, variant, title, f"{figure(name, variant, key):.3g}"] for name, variant, key, title in published]
+    print_table("Tasks with published results", ["task", "settings", "measure", "band"], rows)
 
 
 if __name__ == "__main__":

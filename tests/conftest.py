@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -23,12 +24,14 @@ def _in_own_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def cli(capsys):
+def cli(capsys, monkeypatch):
     """Runs a command in this process, and returns what it printed. `fails=True` expects one short error line."""
     from gafcnn.cli import main
 
     def run(*arguments, fails=False):
-        status = main([str(argument) for argument in arguments])
+        with monkeypatch.context() as patch:
+            patch.setattr(logging.root, "handlers", [])  # a sweep leaves Hydra's there, on this test's output
+            status = main([str(argument) for argument in arguments])
         printed = capsys.readouterr()
         assert status == int(fails), printed.out + printed.err
         if fails:

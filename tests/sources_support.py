@@ -10,7 +10,7 @@ from support import ROOT
 from gafcnn.config import DatasetSettings, validated
 from gafcnn.workflows.training_data import TrainingData
 
-DEFAULTS = yaml.safe_load((ROOT / "conf/dataset/csv.yaml").read_text()) | {"n_timestamps": 16}
+DEFAULTS = yaml.safe_load((ROOT / "conf/dataset/csv.yaml").read_text()) | {"n_timestamps": 16, "val_size": 0.25}
 
 
 def settings(**keys):

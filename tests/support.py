@@ -15,6 +15,9 @@ COMMAND = [sys.executable, "-m", "gafcnn"]
 BRIEF = ["trainer.num_epochs=1", "trainer.steps_per_epoch=3", "baselines=false", "report=false"]
 
 
+LONE = {"name": "band", "components": []}  # the encoder-decoder and its linear path
+
+
 def plant(rows=400, seed=0):
     """Hourly readings in which y depends on a now, and on b two rows earlier."""
     rng = np.random.default_rng(seed)

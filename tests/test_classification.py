@@ -102,6 +102,19 @@ def test_windows_of_a_long_recording():
     assert pd.read_csv(run.folder / "predictions_test.csv").first_time.min() == str(frame.time[1608])
 
 
+def test_the_latest_weights_near_the_best_score_are_kept_and_patience_stops_the_run(monkeypatch):
+    scores, seen = [0.9, 0.5, 0.6, 0.8, 0.9, 0.1], []
+
+    def scripted(task, network, only):
+        seen.append(network.head.weight.detach().clone())
+        return dict.fromkeys(["blend", "network"], scores[len(seen) - 1])
+
+    monkeypatch.setattr("gafcnn.training.series_task.SeriesTask.errors", scripted)
+    run = train(as_table(*waves(8)), label="kind", group="id", epochs=6, trainer={"patience": 3})
+    assert run.metrics["best_epoch"] == 3
+    assert [it.equal(run.model.backend.network.head.weight) for it in seen] == [False, False, True, False, False]
+
+
 def test_one_class_is_refused():
     with pytest.raises(gafcnn.GafcnnError, match="Too few classes"):
         train(as_table(waves(4)[0], "aaaa"), label="kind", group="id")

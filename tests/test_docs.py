@@ -11,8 +11,8 @@ from support import ROOT, plant, train
 
 import gafcnn
 from gafcnn.config import Settings, keys_of
-from gafcnn.models.components import COMPONENTS
 from gafcnn.models.encoders import ENCODERS
+from gafcnn.models.row_model import COMPONENTS
 
 DOCS = ROOT / "docs"
 
@@ -57,12 +57,13 @@ def test_python_examples(cli, page, name, shape):
 
 def test_a_new_encoder_and_component_train_and_reload(cli, monkeypatch):
     monkeypatch.setitem(ENCODERS, "shallow", None)  # so that the page's entries are removed afterwards
-    monkeypatch.setitem(COMPONENTS, "direct", None)
+    monkeypatch.setitem(COMPONENTS, "squares", None)
     follow("extending.md", cli)
-    run = train(plant(), steps=40, model={"name": "band", "encoder": "shallow", "components": ["row", "direct"]})
-    assert gafcnn.load(run).only("direct").predict(plant()).y.corr(plant().y) > 0.8
+    frame = plant().assign(y=lambda it: (it.b - it.b[:320].mean()) ** 2)
+    model = gafcnn.load(train(frame, model={"name": "band", "encoder": "shallow", "components": ["filter", "squares"]}))
+    assert model.components["squares"]["y"] == 1 and model.predict(frame).y.corr(frame.y) > 0.999
     frame = plant().assign(kind=lambda it: it.index // 80 % 2, a=lambda it: it.a + 5 * it.kind)
-    square = {"name": "densenet", "encoder": "shallow"}
+    square = {"name": "densenet", "encoder": "shallow", "components": []}
     assert train(frame, model=square, steps=20).metrics["test"]["nrmse"] < 0.6
     assert train(frame, model=square, label="kind", test_size=0.4).metrics["test"]["accuracy"] == 1
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 from support import COMMAND, on_csv, plant, same_weights, train
 
-from gafcnn.training.optimiser import AdamW
+from gafcnn.training.descent import AdamW
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

@@ -48,7 +48,7 @@ def test_a_further_fit_keeps_the_statistics_and_leaves_the_first_model_alone():
     before = first.predict(later).y
     second = fit(*opened(later, steps=40), split, init=first)
     assert second.spec.features == first.spec.features and second.spec.targets == first.spec.targets
-    for name in ("reader.of_series.mean", "linear.weight"):
+    for name in ("core.reader.of_series.mean", "core.linear.weight", "components.filter.weight"):
         np.testing.assert_array_equal(second.backend.arrays()[name], first.backend.arrays()[name])
     assert first.predict(later).y.equals(before)
     assert abs((second.predict(later).y - later.y).mean()) < 1 < abs((before - later.y).mean())
@@ -59,7 +59,9 @@ def test_a_prediction_is_the_weighted_sum_of_its_components(keys, column, output
     frame = plant().assign(kind=lambda it: it.index // 100 % 2)
     model = gafcnn.load(train(frame, steps=20, **keys))
     alone = {name: model.only(name).predict(frame)[column] for name in model.components}
-    assert list(alone) == (["network", "ridge"] if keys else ["network", "linear", "row"])
+    assert list(alone) == (
+        ["network", "ridge"] if keys else ["network", "linear", "filter", "pairs", "memory", "refiner"]
+    )
     assert len({tuple(it) for it in alone.values()}) == len(alone)
     blended = sum(weights[output] * alone[name] for name, weights in model.components.items())
     np.testing.assert_allclose(blended, model.predict(frame)[column], rtol=1e-5)
@@ -69,6 +71,7 @@ def test_a_prediction_is_the_weighted_sum_of_its_components(keys, column, output
 
 def test_blend_weights_by_hand():
     truth, noise = np.arange(100.0), np.tile([1.0, -1], 50)
-    first, second = np.stack([truth + noise, truth + noise, truth]), np.stack([truth, truth - noise, truth + noise])
-    blend = Blend.fit({"first": first, "second": second}, np.stack([truth] * 3), np.ones(3))
-    assert blend.weights == {"first": (0, 0.75, 1), "second": (1, 0.25, 0)}
+    first, second = np.stack([truth + noise] * 3), np.stack([truth + it * noise for it in (-1, 2**0.5, 9)])
+    blend = Blend.fit({"first": np.ones(3), "second": np.array([1, 2, 81])}, {"first": 1, "second": 0.25})
+    np.testing.assert_allclose(blend.weights["second"], [1 / 5, 1 / 17, 0])
+    np.testing.assert_allclose(blend.disagreement({"first": first, "second": second})[[0, 2], 0], [0.8, 0], atol=1e-6)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sources_support import opened
-from support import plant, same_weights, train
+from support import LONE, plant, same_weights, train
 
 import gafcnn
 from gafcnn.data.cases import Examples
@@ -126,7 +126,7 @@ def engines(count, seed):
 
 
 def test_a_model_that_learnt_where_series_end_says_so_and_widens_there(capsys):
-    run = train(engines(40, 0), group="id", split="group", steps=200, verbose=True)
+    run = train(engines(40, 0), group="id", split="group", steps=200, model=LONE, verbose=True)
     printed, scores = capsys.readouterr().out, run.metrics["test"]
     assert "earlier and later rows" in printed and "RMSE with no later rows" in printed
     verdict = printed.split("\n\n")[-2]

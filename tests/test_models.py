@@ -17,9 +17,9 @@ from gafcnn.errors import GafcnnError
 from gafcnn.models import build as networks
 from gafcnn.models.geometry import SquareGeometry
 from gafcnn.models.layers import Conv
-from gafcnn.models.ridge import ridge_in_dual, ridge_without
+from gafcnn.models.ridge import PENALTIES, ridge_in_dual, ridge_over_blocks, ridge_without
 from gafcnn.models.row_networks import Batch
-from gafcnn.training.optimiser import AdamW
+from gafcnn.training.descent import AdamW
 
 UNIT = Scale(low=0, high=1, median=0.5, std=0.3)
 FEATURES = Features(numeric={"a": UNIT, "b": UNIT}, categories={"c": ("on",)})
@@ -30,13 +30,14 @@ MODELS = ["densenet", "band", "original"]
 
 def build(*overrides, targets=NUMBERS):
     settings = compose(overrides)
-    plan = networks.architecture_for(settings, 30 if targets.classes else None)
-    return networks.build(plan, FEATURES, targets)
+    plan = networks.architecture_for(settings, 100, 30 if targets.classes else None)
+    network = networks.build(plan, FEATURES, targets)
+    return network if targets.classes else network.core
 
 
 def batch_for(network, device="cpu"):
     windows = torch.rand(3, 4, sum(network.halo) + network.window, device=device) * 8 - 4  # far beyond [0, 1]
-    return Batch(windows, torch.arange(network.window, device=device)[None], torch.rand(4, device=device))
+    return Batch(windows, torch.arange(network.window, device=device)[None])
 
 
 def total(components):
@@ -66,7 +67,7 @@ def test_ensemble_convolution_equals_torchs(groups):
 def test_every_model_key_changes_the_network(model):
     changes = ["encode_channels=[8,12]", "decode_channels=[20,12]", "encode_block_dim=4"]
     changes += ["encode_block_type=resnet", "encode_block_type=resnext"]
-    changes += [] if model == "original" else ["members=2", "inputs=fields", "inputs=series"]
+    changes += [] if model == "original" else ["members=3", "inputs=fields", "inputs=series"]
     built = [build(f"model={model}"), *(build(f"model={model}", f"model.{change}") for change in changes)]
     assert len({tuple(shapes(network)) for network in built}) == len(built)
     for network in built:
@@ -164,6 +165,8 @@ def test_every_encoding_trains_every_model(model, transform):
         noise = np.random.default_rng(0).normal(size=900) * is_noisy
         frame, steps = pd.DataFrame({"x": np.sin(np.arange(900) / 9) + noise, "y": is_noisy}), 80
         model = {"name": model, "encode_channels": [8, 8], "decode_channels": [8], "encode_block_dim": 1}
+    else:
+        model = {"name": model, "components": []}
     run = train(frame, steps=steps, model=model, transform=transform, n_timestamps=16, trainer={"learning_rate": 0.01})
     assert 0 < run.metrics["test"]["nrmse"] < 0.7  # the mean scores 1
 
@@ -182,15 +185,29 @@ def test_both_ridge_solvers_equal_scikit_learns(penalty):
     np.testing.assert_allclose(misses[0], y - cross_val_predict(theirs, x, y, cv=LeaveOneOut()))
 
 
+def test_ridge_over_blocks_equals_scikit_learns_search():
+    rng = np.random.default_rng(0)
+    x, prior = rng.normal(2, 1, (60, 9)), np.linspace(0.2, 1, 9)
+    y, blocks = x[:, :2] * [1, 0.2] + rng.normal(5, 1, (60, 2)), np.split(np.arange(60), 4)
+    solutions, errors = ridge_over_blocks(torch.tensor(x.T), torch.tensor(y.T), blocks, [torch.tensor(prior)])
+    for target, labels in enumerate(y.T):
+        misses = [cross_val_predict(Ridge(45 * it), x * prior, labels, cv=4) - labels for it in PENALTIES.tolist()]
+        squares = np.square(misses).sum(1)
+        assert errors[target] == pytest.approx(squares.min())
+        for solution, count in zip(solutions[:, target], (45, 60), strict=True):
+            theirs = Ridge(count * PENALTIES[squares.argmin()].item()).fit(x[:count] * prior, labels[:count])
+            np.testing.assert_allclose(solution, [*theirs.coef_ * prior, theirs.intercept_])
+
+
 def test_the_optimiser_equals_torchs_class_and_spares_biases_and_frozen_layers():
     ours = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.Linear(3, 1))
     ours[0].requires_grad_(False)
     theirs, x = copy.deepcopy(ours), torch.randn(8, 3)
     groups = [{"params": [theirs[1].weight], "weight_decay": 0.5}, {"params": [theirs[1].bias], "weight_decay": 0}]
-    optimiser, reference = AdamW(ours, 0.5), torch.optim.AdamW(groups, 0.1, (0.9, 0.99))
+    optimiser, reference = AdamW(ours), torch.optim.AdamW(groups, 0.1, (0.9, 0.99))
     for _ in range(3):
         (ours(x).square().sum() + theirs(x).square().sum()).backward()
-        optimiser.step(0.1)
+        optimiser.step(0.1, 0.5)
         reference.step()
         reference.zero_grad()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

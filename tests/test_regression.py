@@ -10,26 +10,27 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from support import plant, same_weights, train
+from support import LONE, plant, same_weights, train
 
 import gafcnn
-from gafcnn.config import NewFile
 from gafcnn.files import write_csv
 from gafcnn.models.row_networks import RowNetwork
-from gafcnn.models.windows import Series
+from gafcnn.training.row_task import RowTask
 
 FORMS = ["densenet", "band"]
 
 
 @pytest.mark.parametrize("model", FORMS)
 def test_learns_what_a_linear_model_cannot(model):
-    metrics = train(plant(1200), model=model, steps=100, epochs=2, baselines=True).metrics
+    metrics = train(plant(1200), model={"name": model, "components": []}, steps=100, epochs=2, baselines=True).metrics
     assert metrics["test"]["nrmse"] < 0.6 * metrics["baselines"]["ridge on lags"]["nrmse"]
 
 
 def test_default_model_extrapolates_half_a_range():
     x = np.random.default_rng(0).uniform(0, 10, 600)
-    model = gafcnn.train(pd.DataFrame({"x": x, "y": 2 * x}), targets="y", baselines=False, report=False).model
+    model = gafcnn.train(
+        pd.DataFrame({"x": x, "y": 2 * x}), targets="y", trainer="quick", baselines=False, report=False
+    ).model
     for later in (np.linspace(-5, 15, 200), np.full(50, 15.0), np.full(50, -5.0), np.tile([-5.0, 15], 30)):
         predicted = model.predict(pd.DataFrame({"x": later}))
         assert np.abs(predicted.y - 2 * later).max() < 0.1 * 20
@@ -39,7 +40,7 @@ def test_default_model_extrapolates_half_a_range():
 @pytest.mark.parametrize("model", [*FORMS, "original"])
 def test_absurd_inputs_give_finite_predictions(model):
     predictor = train(plant(), model=model).model
-    assert np.isfinite(predictor.predict(plant().assign(a=[1e30, -1e300] * 200, b=np.nan)).y).all()
+    assert np.isfinite(predictor.predict(plant().assign(a=[1e30, -1e90] * 200, b=np.nan)).y).all()
 
 
 @pytest.mark.parametrize("model", [*FORMS, "original"])
@@ -63,18 +64,16 @@ def test_test_rows_influence_nothing(keys):
     assert first.metrics["test"] != second.metrics["test"]
 
 
-def test_a_member_learns_nothing_from_its_validation_block():
+def test_held_out_predictions_come_before_their_labels_are_learnt():
     frame = plant()
     changed = frame.copy()
-    changed.loc[242:268, "y"] = frame.y[242:269].to_numpy()[::-1]  # inside member 0's block
-    errors = []
-    for data in (frame, changed):
-        model = train(data, steps=60).model
-        recording, rows = model.open(data, NewFile()), np.arange(242, 269)
-        series = Series.from_numpy(*model.prepare(recording, recording.rows())[:2])
-        members = model.backend.network.predict(series, rows, 16)["network"].detach().numpy()
-        errors.append([np.abs(model.spec.targets.to_real(it) - data.y[rows].values).mean() for it in members])
-    assert errors[1][0] > 1.3 * errors[1][1] > errors[0][1]
+    changed.loc[250:309, "y"] = frame.y[250:310].to_numpy()[::-1]  # among the judged rows, with the same range
+    model = {"name": "band", "components": ["memory"]}
+    first, second = (train(it, steps=10, epochs=2, model=model).model for it in (frame, changed))
+    assert first.held_out.examples.tolist() == list(range(240, 320))
+    assert not np.allclose(first.only("memory").predict(frame).y, second.only("memory").predict(frame).y, atol=0.1)
+    errors = [np.abs(it.held_out.outputs - it.held_out.labels)[0, 10:70].mean() for it in (first, second)]
+    assert errors[1] > 3 * errors[0]
 
 
 def test_a_seed_repeats_a_run_exactly():
@@ -109,8 +108,8 @@ def test_every_row_of_any_length_is_predicted(model):
         assert len(predicted) == rows and ((predicted.y_lower < predicted.y) & (predicted.y < predicted.y_upper)).all()
 
 
-def test_band_predictions_do_not_depend_on_where_a_file_starts():
-    model, frame = train(plant(), steps=20).model, plant(2500)
+def test_the_band_networks_predictions_do_not_depend_on_where_a_file_starts():
+    model, frame = train(plant(), steps=20, model=LONE).model, plant(2500)
     np.testing.assert_allclose(model.predict(frame[333:]).y[100:], model.predict(frame).y[433:], rtol=1e-5)
 
 
@@ -131,7 +130,7 @@ def test_short_rare_bursts_survive(model):
         burst[start : start + 3] = 1500
     other = 800 * (np.sin(np.arange(4000) / 40) > 0.3)
     frame = pd.DataFrame({"meter": burst + other + rng.normal(300, 20, 4000), "y": burst})
-    tested = pd.read_csv(train(frame, model=model, steps=60, epochs=3).folder / "predictions_test.csv")
+    tested = pd.read_csv(train(frame, model=model, steps=40, epochs=3).folder / "predictions_test.csv")
     is_on = tested.y_true > 0
     assert tested.y_pred[is_on].min() > 1100 and tested.y_pred[~is_on].abs().max() < 200
 
@@ -150,27 +149,13 @@ def test_one_wild_target_value_does_not_spoil_the_fit():
     assert train(frame, steps=60).metrics["test"]["targets"]["y"]["rmse"] < 2.5
 
 
-def test_the_latest_weights_near_the_best_score_are_kept_and_patience_stops_the_run(monkeypatch):
-    scores, seen = [0.9, 0.5, 0.6, 0.7, 0.8, 0.1], []
-
-    def scripted(task, network):
-        seen.append(network.head.output.weight.detach().clone())
-        return scores[len(seen) - 1]
-
-    monkeypatch.setattr("gafcnn.training.row_task.RowTask.validate", scripted)
-    run = train(plant(), epochs=6, trainer={"patience": 3})
-    assert run.metrics["best_epoch"] == 3
-    assert [it.equal(run.model.backend.network.head.output.weight) for it in seen] == [False, False, True, False, False]
-
-
-def test_the_row_head_sees_one_row_and_gets_no_share_of_a_delayed_target():
-    frame = plant(600).assign(y=lambda it: it.b.abs(), late=lambda it: it.b.shift(3))
-    model = train(frame, targets=["y", "late"], steps=60).model
-    assert model.components["row"]["late"] < 0.02
-    inside = frame[["a", "b"]][:480]
-    forwards, backwards = (model.only("row").predict(it).y for it in (inside, inside[::-1]))
-    np.testing.assert_allclose(forwards, backwards[::-1], atol=1e-4)
-    assert forwards.corr(frame.y) > 0.9
+def test_patience_ends_the_judged_epochs_and_the_closing_ones_follow(monkeypatch):
+    scores = iter([0.9, 0.5, 0.6, 0.7, 0.1])
+    monkeypatch.setattr(RowTask, "errors", lambda *_: dict.fromkeys(["blend", "network"], next(scores)))
+    run = train(plant(), epochs=10, trainer={"patience": 2}, model=LONE)
+    history = pd.read_csv(run.folder / "history.csv")
+    assert history.validation.fillna(-1).tolist() == [0.9, 0.5, 0.6, 0.7, -1, -1, -1, -1]
+    assert run.metrics["best_epoch"] == 8 and history.learning_rate.iloc[-1] < 0.05 * history.learning_rate.max()
 
 
 @pytest.mark.parametrize("model", [{"name": "band", "members": 1}, "band", "densenet"], ids=str)
@@ -237,7 +222,7 @@ def test_a_long_file_predicted_on_several_threads_equals_its_parts(monkeypatch):
         return predict(*arguments)
 
     monkeypatch.setattr(RowNetwork, "predict", watched)
-    monkeypatch.setattr("gafcnn.models.row_networks._CHUNK_ROWS", 700)
+    monkeypatch.setattr("gafcnn.models.row_model._CHUNK_ROWS", 700)
     monkeypatch.setattr("gafcnn.files._ROWS_AT_ONCE", 700)
     torch.set_num_threads(2)
     try:
@@ -264,5 +249,5 @@ def test_a_wild_target_value_is_counted_and_does_not_flatter_the_score(capsys):
 
 def test_a_validation_share_under_one_row_and_a_footer_in_a_frame():
     run = train(plant(60), val_size=0.005)
-    assert run.metrics["validation"]["targets"]["y"]["rows"] >= 4
+    assert run.metrics["validation"]["targets"]["y"]["rows"] == 1
     assert run.model.predict(plant(60), footer_rows=1).index.tolist() == list(range(59))

@@ -93,9 +93,8 @@ def test_repeated_rows_and_a_row_that_comes_late_do_no_harm(model):
 def test_a_refused_update_can_be_sent_again_without_its_bad_row(model):
     frame, stream = pd.concat([site(300, 1), site(300, 2, "q")]).sort_values("time", ignore_index=True), model.stream()
     stream.update(frame[:560])
-    for bad in (frame[3:4], frame[550:551]):
-        with pytest.raises(gafcnn.GafcnnError, match="older"):
-            stream.update(pd.concat([frame[560:], bad]))
+    with pytest.raises(gafcnn.GafcnnError, match="older"):
+        stream.update(pd.concat([frame[560:], frame[3:4]]))
     np.testing.assert_allclose(stream.update(frame[560:]).y, model.predict(frame).y[560:], rtol=1e-4)
 
 
@@ -104,3 +103,10 @@ def test_a_stream_refuses_another_rate_and_a_misspelt_key_at_the_start(model):
         model.stream().update(site(90, 1)[::3])
     with pytest.raises(gafcnn.GafcnnError, match="Did you mean 'site'"):
         model.stream(group="sitte").update(site(9, 1))
+
+
+def test_a_client_may_send_its_last_rows_again_with_each_new_one(model):
+    frame, stream = site(330, 1), model.stream()
+    stream.update(frame[:300])
+    live = [stream.update(frame[row - 3 : row + 1]).y[row] for row in range(300, 330)]
+    np.testing.assert_allclose(live, model.predict(frame).y[300:], rtol=1e-4)

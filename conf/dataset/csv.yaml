@@ -26,7 +26,7 @@ calendar: false
 pca: null
 n_timestamps: null
 test_size: 0.2
-val_size: 0.1
+val_size: null
 causal: false
 horizon: 0
 na_values: []

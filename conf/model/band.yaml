@@ -5,7 +5,7 @@ encode_channels: [32, 32, 32]
 decode_channels: [32]
 encode_block_type: densenet
 encode_block_dim: 2
-members: 4
+members: null
 inputs: both
 encoder: staged
-components: null
+components: [filter, pairs, memory, refiner]

@@ -1,5 +1,4 @@
-# Four times the work: twice the steps, each on twice the windows.
+# Four times the steps.
 defaults: [default, _self_]
 name: thorough
-num_epochs: 20
-train_batch_size: 32
+num_epochs: 40

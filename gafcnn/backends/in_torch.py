@@ -1,20 +1,21 @@
 """A network in torch, on any device."""
 
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from gafcnn.data.prepared import Memory
 from gafcnn.models.build import outline, window_bytes
-from gafcnn.models.network import Network
+from gafcnn.models.network import Job, Network
 from gafcnn.models.windows import Series
 from gafcnn.predictor.model import Spec
 from gafcnn.predictor.storage import Arrays
 
 _BATCH_BYTES = 2**30
-_GPU_CHUNKS = 8  # of a core's, at a time
+_WORTH_THREADS = 1024  # places
 
 
 @dataclass(frozen=True)
@@ -47,27 +48,42 @@ class TorchBackend:
     def arrays(self) -> Arrays:
         return {name: tensor.numpy(force=True) for name, tensor in self.network.state_dict().items()}
 
-    def predict(self, values: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> Arrays:
+    @property
+    def state_size(self) -> int:
+        return self.network.state_size
+
+    def predict(
+        self,
+        values: np.ndarray,
+        bounds: np.ndarray,
+        places: np.ndarray,
+        names: Collection[str],
+        memory: Memory | None = None,
+    ) -> Arrays:
         series, threads = Series.from_numpy(values, bounds, self.device), torch.get_num_threads()
-
-        @torch.inference_mode()
-        def predict(chunk: np.ndarray) -> dict[str, Tensor]:
-            return {name: it.mean(0).cpu() for name, it in self.network.predict(series, chunk, self.batch_size).items()}
-
-        size = self.network.places_at_once * (_GPU_CHUNKS if series.values.is_cuda else 1)
-        chunks = np.split(places, range(size, len(places), size))
-        if series.values.is_cuda or len(chunks) < 2:
-            parts = list(map(predict, chunks))
+        jobs = self.network.jobs(series, places, self.batch_size, names, memory or Memory.none(self.state_size))
+        if series.values.is_cuda or len(jobs) < 2 or len(places) < _WORTH_THREADS:
+            parts = list(map(_run, jobs))
         else:
-            # The layers are too small to split between cores, so each core takes whole chunks. Once it has freed a
+            # The layers are too small to split between cores, so each core takes whole jobs. Once it has freed a
             # block this large, glibc reuses each batch's memory instead of returning it to the system.
             torch.empty(31 * 2**20, dtype=torch.uint8)
             try:
                 with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                    parts = list(pool.map(predict, chunks))
+                    parts = list(pool.map(_run, jobs))
             finally:
                 torch.set_num_threads(threads)
-        return {name: torch.cat([part[name] for part in parts], 1).numpy() for name in parts[0]}
+        made = (name for name in names if any(name in part for part in parts))
+        return {name: np.hstack([part[name] for part in parts if name in part]) for name in made}
+
+    @torch.inference_mode()
+    def remember(self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray, memory: Memory) -> Memory:
+        return self.network.remember(Series.from_numpy(values, bounds, self.device), rows, memory)
+
+
+@torch.inference_mode()
+def _run(job: Job) -> Arrays:
+    return {name: it.numpy(force=True) for name, it in job().items()}
 
 
 def windows_that_fit(spec: Spec) -> int:

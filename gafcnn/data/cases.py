@@ -1,14 +1,16 @@
 """The rows or series of a recording that each get a prediction: to write, to score, or to learn from."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from gafcnn.data.features import Features, Prepared
+from gafcnn.data.features import Features
 from gafcnn.data.flags import FAULTY
 from gafcnn.data.lags import shifted
 from gafcnn.data.later import forecast_identifiers
+from gafcnn.data.prepared import Prepared
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.scale import is_wild
 from gafcnn.data.spans import input_rows_of, labels_of
@@ -110,12 +112,35 @@ class Examples:
         has_enough = (~np.isnan(labels[:, is_sound])).sum(1).min() > 1
         return cls(prepared, places, labels, ranks_of(position), is_sound | (not has_enough), subjects)
 
-    def held_out(self, members: int, val_size: float, are_classes: bool) -> np.ndarray:
-        """(members, examples): True where a member does not train."""
+    def judged(self, val_size: float, groups: np.ndarray | None) -> np.ndarray:
+        """(targets, examples): each target's latest labels. Subjects or `groups` stay whole where they can.
+
+        Where little happens in those, as with rare events, they reach further back, to at most twice as many.
+        """
+        wholes = groups if self.subjects is None else self.subjects
+        is_judged = np.zeros(self.labels.shape, bool)
+        for judged, labels in zip(is_judged, self.labels, strict=True):
+            known = np.flatnonzero(~np.isnan(labels))
+            position = self.ranks[known]
+            if wholes is not None and np.ptp(wholes[known]):
+                codes = np.unique(wholes[known], return_inverse=True)[1]
+                position = (np.bincount(codes, position) / np.bincount(codes))[codes]
+            order = np.argsort(position, kind="stable")[::-1]
+            variation = np.cumsum(np.square(labels[known] - np.median(labels[known]), dtype=np.float64)[order])
+            usual = math.ceil(val_size * len(known))
+            count = np.clip(
+                np.searchsorted(variation, val_size / 2 * variation[-1]) + 1, usual, max(len(known) // 2, usual)
+            )
+            first = position[order[min(count, 2 * usual) - 1]]
+            judged[known] = position > first if first == position.min() else position >= first
+        return is_judged
+
+    def held_out(self, members: int, val_size: float) -> np.ndarray:
+        """(members, examples) of classes: True where a member does not train."""
         if self.subjects is not None:
-            return subject_blocks(self.subjects, self.labels[0] if are_classes else None, members, val_size)
+            return subject_blocks(self.subjects, self.labels[0], members, val_size)
         blocks = validation_blocks(self.ranks, members, val_size)
-        return np.stack([keeping_every_class(block, self.labels[0]) for block in blocks]) if are_classes else blocks
+        return np.stack([keeping_every_class(block, self.labels[0]) for block in blocks])
 
     def only(self, kept: np.ndarray) -> "Examples":
         if kept.all():

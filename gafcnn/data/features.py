@@ -1,7 +1,6 @@
 """From a recording's feature columns to the scaled, gap-free series that a network reads."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,12 +9,14 @@ from gafcnn.data.columns import OFTEN_MISSING, category_counts, is_often_blank
 from gafcnn.data.fill import Gaps, fill
 from gafcnn.data.flags import Flag
 from gafcnn.data.health import Habits, History, spread_to
+from gafcnn.data.prepared import Doubt, Prepared
 from gafcnn.data.recording import Recording, Rows
 from gafcnn.data.scale import Projection, Scale, compress_wild, is_wild
 from gafcnn.errors import GafcnnError
 from gafcnn.io.dates import DAY
 
 MAX_SERIES_CELLS = 1_000_000_000
+GROUP = "(the group)"
 _ENCODED_CATEGORIES = 32  # the commonest of each column; the others share the all-zero code
 _CALENDAR = ("hour of day", "hour of day", "weekday", "weekday", "weekday")
 _FAR = 0.5  # ranges outside the training range, from where a value upsets the rows around it
@@ -24,23 +25,10 @@ _NEARBY = 24  # rows on either side, or twice as many after it in a causal model
 Carried = dict[str, History]
 
 
-class Doubt(NamedTuple):
-    """Where a column is unreliable, and how much: at 1, it is as good as knowing only its usual value."""
-
-    rows: np.ndarray
-    amounts: np.ndarray
-
-
-class Prepared(NamedTuple):
-    values: np.ndarray  # (series, rows) in float32
-    bounds: np.ndarray
-    flags: np.ndarray  # of each row
-    doubts: Mapping[str, Doubt] = {}
-
-
 class Features(Frozen):
     """The series are, in order: the numeric features or their components, which fields are made of; one indicator
-    for each category; the calendar; and for each feature that is often missing, an indicator of where it was filled.
+    for each category; the calendar; the group's levels; and for each feature that is often missing, an indicator of
+    where it was filled.
     """
 
     numeric: dict[str, Scale]
@@ -51,6 +39,7 @@ class Features(Frozen):
     often_missing: tuple[str, ...] = ()
     causal: bool = False
     habits: dict[str, Habits] = {}
+    group_levels: dict[str, tuple[float, ...]] = {}  # each group's offsets in [0, 1]; a new one has 0.5
     keeps_wild: bool = False  # a spike may be what tells a class
 
     @classmethod
@@ -65,7 +54,7 @@ class Features(Frozen):
     ) -> "Features":
         numeric, categories, often_missing, often_blank = {}, {}, [], []
         for column in columns:
-            if recording.table.is_text(column):
+            if recording.table.is_text(column) or column == recording.axis.group:
                 counts = category_counts(recording, column, training)
                 categories[column] = tuple(counts)
                 if is_often_blank(recording, counts, training):
@@ -105,7 +94,13 @@ class Features(Frozen):
         if self.projection:
             numeric = [f"component {number + 1}" for number in range(len(self.projection.offsets))]
         indicators = [name for name, labels in self.categories.items() for _ in labels[:_ENCODED_CATEGORIES]]
-        return [*numeric, *indicators, *(_CALENDAR if self.calendar else ()), *self.often_missing]
+        levels = [GROUP for _ in next(iter(self.group_levels.values()), ())]
+        return [*numeric, *indicators, *(_CALENDAR if self.calendar else ()), *levels, *self.often_missing]
+
+    @property
+    def fallible(self) -> list[str]:
+        """What may be in doubt."""
+        return [*self.columns, GROUP] if self.group_levels else self.columns
 
     @property
     def n_fielded(self) -> int:
@@ -143,6 +138,13 @@ class Features(Frozen):
             values[:first] = self.projection.apply(scaled)
         for index, series in enumerate(self._indicators_and_calendar(recording, rows, carried, flags), start=first):
             values[index] = series
+        if self.group_levels:
+            names, groups = recording.timeline.group_names or [""], rows.of(recording.groups())
+            places = np.flatnonzero(np.array(self.names) == GROUP)
+            values[places] = np.array([self.group_levels.get(it, [0.5] * len(places)) for it in names]).T[:, groups]
+            new = np.flatnonzero(np.array([it not in self.group_levels for it in names])[groups])
+            flags[new] |= np.uint16(Flag.new_category)
+            doubts[GROUP] = Doubt(new, np.ones(len(new)))
         return Prepared(values, rows.bounds, flags, {column: it for column, it in doubts.items() if len(it.rows)})
 
     def nothing_carried(self, n_segments: int) -> Carried:
@@ -154,13 +156,14 @@ class Features(Frozen):
         return {it: carried[it].before(slots, self._readings(recording, rows, it), rows.bounds) for it in carried}
 
     def without_each(self, recording: Recording, rows: Rows) -> Iterator[np.ndarray]:
-        """The series as they would be with each of the `columns` absent in turn, and last with all of them absent."""
+        """The series as they would be with each of the `fallible` absent in turn, and last with all of them absent."""
         plain = self.model_copy(update={"projection": None})
         values, names, n_numeric = plain.apply(recording, rows).values, np.array(plain.names), len(self.numeric)
         absent = np.zeros((len(values), 1), np.float32)
         absent[:n_numeric, 0] = [scale.to_unit(np.array(scale.median)) for scale in self.numeric.values()]
         absent[len(values) - len(self.often_missing) :] = 1
-        for columns in (*([it] for it in self.columns), self.columns):
+        absent[names == GROUP] = 0.5
+        for columns in (*([it] for it in self.fallible), self.fallible):
             series = np.where(np.isin(names, columns)[:, None], absent, values)
             yield (
                 np.vstack([self.projection.apply(series[:n_numeric]), series[n_numeric:]])

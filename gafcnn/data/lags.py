@@ -18,15 +18,22 @@ class LagColumns(NamedTuple):
     def within_limit(cls, n_series: int, n_lagged: int, sizes: Iterable[int], causal: bool) -> "LagColumns":
         """Every series now, and the first `n_lagged` at as many of the `sizes` back and ahead as fit."""
         lags = [sign * size for size in sizes for sign in ((-1,) if causal else (-1, 1))]
-        lags = lags[: max(_MAX_COLUMNS - n_series, 0) // n_lagged]
+        return cls.of(n_series, n_lagged, lags[: max(_MAX_COLUMNS - n_series, 0) // n_lagged])
+
+    @classmethod
+    def of(cls, n_series: int, n_lagged: int, lags: Iterable[int]) -> "LagColumns":
         pairs = [(index, 0) for index in range(n_series)] + [(index, lag) for lag in lags for index in range(n_lagged)]
         return cls(*np.array(pairs).T)
 
     def design(self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """(columns, rows) in float64. A segment's first and last values stand in beyond its ends."""
-        design = np.empty((len(self.lags), len(rows)))
-        for lag in np.unique(self.lags).tolist():
-            design[self.lags == lag] = values[np.ix_(self.series[self.lags == lag], shifted(bounds, rows, lag)[0])]
+        """(columns, rows). A segment's first and last values stand in beyond its ends."""
+        design, segment = (
+            np.empty((len(self.lags), len(rows)), values.dtype),
+            np.searchsorted(bounds, rows, side="right"),
+        )
+        firsts, lasts = bounds[segment - 1], bounds[segment] - 1
+        for column, series, lag in zip(design, self.series, self.lags, strict=True):
+            values[series].take((rows + lag).clip(firsts, lasts), out=column)
         return design
 
 
@@ -42,8 +49,7 @@ def evenly(count: int, limit: int) -> np.ndarray:
     return np.arange(min(count, limit)) * count // max(min(count, limit), 1)
 
 
-def cut_short(bounds: np.ndarray, ends: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and bounds of segments that stop at each of the `ends`, with up to `length` rows before it."""
-    sizes = ends + 1 - shifted(bounds, ends, -length)[0]
-    new_bounds = np.concatenate([[0], np.cumsum(sizes)])
-    return np.arange(new_bounds[-1]) + np.repeat(ends + 1 - new_bounds[1:], sizes), new_bounds
+def excerpts(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of these stretches one after another, and their bounds as segments of their own."""
+    bounds = np.concatenate([[0], np.cumsum(stops - starts)])
+    return np.arange(bounds[-1]) + np.repeat(stops - bounds[1:], stops - starts), bounds

@@ -37,6 +37,8 @@ def summary(recording: Recording, split: Split, features: Features, targets: Tar
     lines["Structure"] = ", ".join(f"{name}: {count:,}" for name, count in structure.items() if count)
     named = [_with_missing(recording, column, column in features.categories) for column in features.columns]
     lines["Features"] = listed([*named, "calendar"] if features.calendar else named)
+    if features.group_levels:
+        lines["Features"] += f", and the offset of each {axis.group}"
     if features.projection:
         lines["PCA"] = f"{features.n_fielded} components"
     predicted = [_with_missing(recording, column, column == targets.label) for column in targets.columns]

@@ -1,6 +1,7 @@
 """Networks from settings, checked for sense and size before anything is allocated."""
 
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,14 +13,15 @@ from gafcnn.errors import GafcnnError, look_up
 from gafcnn.fields import Encoding
 from gafcnn.fields.targets import TargetField
 from gafcnn.models.blocks import BLOCKS, MakeBlock
-from gafcnn.models.components import COMPONENTS
+from gafcnn.models.components import PERSISTENCE, Persistence, Sizes
 from gafcnn.models.encoders import ENCODERS, Encoder
 from gafcnn.models.geometry import BandGeometry, Geometry, SquareGeometry
 from gafcnn.models.heads import BandHead, SquareHead
 from gafcnn.models.inputs import Inputs, Reader
 from gafcnn.models.network import Network
 from gafcnn.models.original import OriginalNetwork
-from gafcnn.models.released import RowMixedIn
+from gafcnn.models.released import Format1Line
+from gafcnn.models.row_model import COMPONENTS, RowModel
 from gafcnn.models.row_networks import CorrectedLine
 from gafcnn.models.series_network import SeriesNetwork, Shape
 from gafcnn.models.stems import BandStem, SquareStem, Stem
@@ -58,30 +60,27 @@ def check_settings(settings: Settings) -> None:
         raise GafcnnError("transform.scaling=sample loses the targets' values. It is for classification and encode.")
     if model.form == "band" and dataset.n_timestamps < 8:
         raise GafcnnError("model=band learns from neighbouring rows: set dataset.n_timestamps to 8 or more.")
-    if isinstance(model, BandSettings) and model.components and model.inputs == "fields":
-        raise GafcnnError("model.components read the series themselves, which model.inputs=fields leaves out.")
 
 
-def architecture_for(settings: Settings, series_length: int | None) -> Architecture:
+def architecture_for(settings: Settings, n_rows: int, series_length: int | None) -> Architecture:
     """`series_length` is the typical one, where whole series are predicted."""
     dataset, model = settings.dataset, settings.model
-    length, components, detail_lags = dataset.n_timestamps, None, []
+    length, detail_lags = dataset.n_timestamps, []
+    components: tuple[str, ...] = ()
     if series_length is not None:
         length = settings.transform.image_size or min(max(series_length, _SHORTEST), _LONGEST[model.form])
         if series_length >= 2 * length and model.inputs != "fields":  # slower content survives the shrinking
             detail_lags = [lag for lag in _DETAIL_LAGS if lag <= 2 * series_length / length]
-    elif isinstance(model, BandSettings):
-        components = model.components
-        # A forecast has its linear path to fall back on, and one network alone is the choice for speed.
-        if components is None and model.inputs != "fields" and not dataset.horizon and model.members > 1:
-            components = ("row",)
+    elif isinstance(model, EnsembleSettings) and model.inputs != "fields":  # the components read the series too
+        components = tuple(it for it in model.components if it != "pairs" or model.inputs == "both")
     return Architecture(
         model=model,
         transform=settings.transform,
         length=length,
         causal=dataset.is_causal,
         batch_size=settings.trainer.val_batch_size,
-        components=components or (),
+        components=components,
+        n_rows=n_rows,
         detail_lags=tuple(detail_lags),
     )
 
@@ -110,8 +109,26 @@ def build(plan: Architecture, features: Features, targets: Targets) -> Network:
     )
     if isinstance(model, OriginalSettings):
         layers = (model.encode_channels, model.decode_channels, _block(model), model.encode_block_dim)
-        return OriginalNetwork(inputs, TargetField(transform.y_transformation), targets.n_outputs, plan.length, *layers)
-    return (_for_rows if targets.per == "row" else _for_series)(plan, model, inputs, targets.n_outputs)
+        field = TargetField(transform.y_transformation)
+        return RowModel(
+            OriginalNetwork(inputs, field, targets.n_outputs, plan.length, *layers), {}, _pasts(features, targets)
+        )
+    if targets.per == "series":
+        return _for_series(plan, model, inputs, targets.n_outputs)
+    core, components = _for_rows(plan, model, inputs, targets.n_outputs), {}
+    sizes = Sizes(inputs.n_series, inputs.n_fielded, targets.n_outputs, plan.n_rows, plan.causal, inputs.uses_fields)
+    for name in plan.components:
+        components[name] = part = look_up("component", name, COMPONENTS)(sizes)
+        if part.builds_on not in (None, *components):
+            raise GafcnnError(f"In model.components, '{name}' needs '{part.builds_on}' before it.")
+    if None not in (pasts := _pasts(features, targets)) and components:
+        components[PERSISTENCE] = Persistence(sizes)
+    return RowModel(core, components, pasts)
+
+
+def _pasts(features: Features, targets: Targets) -> list[int | None]:
+    numeric = [] if features.projection else list(features.numeric)
+    return [numeric.index(column) if column in numeric else None for column in targets.columns]
 
 
 def _block(model: EnsembleSettings | OriginalSettings) -> MakeBlock:
@@ -123,24 +140,25 @@ def _encoder(model: EnsembleSettings, geometry: Geometry) -> Encoder:
     return make(geometry, model.encode_channels, _block(model), model.encode_block_dim)
 
 
-def _for_rows(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_targets: int) -> Network:
+def _for_rows(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_targets: int) -> CorrectedLine:
     reader, field = Reader(inputs, isinstance(model, BandSettings)), TargetField(plan.transform.y_transformation)
     width, decoding = model.encode_channels[0], (model.decode_channels, field.n_channels * n_targets)
     n_series, n_images = reader.n_series_channels, reader.n_image_channels
     sizes: dict[str, Any] = {"members": model.members, "n_targets": n_targets, "window": plan.length}
+    kind: Any = CorrectedLine
+    if plan.format_1_line:
+        kind = partial(Format1Line, has_row=plan.format_1_line == "with row")
     if not reader.as_band:
         square = SquareGeometry(model.members)
         stem, encoder = SquareStem(square, n_series, n_images, width, _PATCH), _encoder(model, square)
         head = SquareHead(square, encoder.stage_widths, *decoding, n_series + n_images, _PATCH)
-        return CorrectedLine(reader, stem, encoder, head, {}, field, reach=None, **sizes)
+        return kind(reader, stem, encoder, head, field, reach=None, **sizes)
     # A tap that reaches much further would mostly read a training window's padding.
     widest = max(plan.length // (8 if plan.causal else 4), 1)
     band = BandGeometry(model.members, [2**power for power in range(widest.bit_length())], False, plan.causal)
     encoder = _encoder(model, band)
-    parts = BandStem(band, n_series, width, drifts=True), encoder, BandHead(band, encoder.stage_widths, *decoding)
-    components = {name: look_up("component", name, COMPONENTS)(band, inputs, n_targets) for name in plan.components}
-    kind = RowMixedIn if plan.row_mixed_in else CorrectedLine
-    return kind(reader, *parts, components, field, reach=band.reach, **sizes)
+    parts = BandStem(band, n_series, width), encoder, BandHead(band, encoder.stage_widths, *decoding)
+    return kind(reader, *parts, field, reach=band.reach, **sizes)
 
 
 def _for_series(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_classes: int) -> Network:
@@ -151,7 +169,7 @@ def _for_series(plan: Architecture, model: EnsembleSettings, inputs: Inputs, n_c
     stem: Stem
     if reader.as_band:
         geometry = BandGeometry(model.members, [2, 5], pools=True)
-        stem = BandStem(geometry, reader.n_series_channels, width, drifts=False)
+        stem = BandStem(geometry, reader.n_series_channels, width)
     else:
         geometry, patch = SquareGeometry(model.members), math.ceil(plan.length / _MAX_CELLS)
         stem = SquareStem(geometry, reader.n_series_channels, reader.n_image_channels, width, patch, 2 * width)

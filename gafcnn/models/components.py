@@ -1,36 +1,131 @@
-"""Further opinions that a band network trains beside its encoder, and that its blend weighs.
+"""What a component is: a further opinion on each row, which the blend weighs beside the network's."""
 
-Each maps the band's channels, (channels, batch, time), to the targets' departures from their means in standard
-deviations, (members, targets, batch, time).
-"""
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
-from collections.abc import Callable
-
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from gafcnn.models.geometry import Geometry
-from gafcnn.models.inputs import Inputs
-from gafcnn.models.layers import Conv
+from gafcnn.data.prepared import Memory
+from gafcnn.models.modes import BLOCK, LONGEST
+from gafcnn.models.windows import Series
 
-_WIDTH = 32
+PERSISTENCE = "persistence"
+_FORGOTTEN = 16 * LONGEST  # rows, after which nothing of a state is left in float32
+_CELLS_AT_ONCE = 2**17  # rows × series, but at least 2,048 rows and at most 16,384
 
 
-class SingleRow(nn.Module):
-    """Sees each row alone. Where events are few, a network that sees their context can memorise them."""
+class Sizes(NamedTuple):
+    n_series: int
+    n_fielded: int  # the first ones: see `Features`
+    n_targets: int
+    n_rows: int  # about how many the model trains on
+    causal: bool
+    uses_fields: bool = True  # false for the control, which reads only the series
 
-    def __init__(self, geometry: Geometry, inputs: Inputs, n_targets: int) -> None:
+
+class Component(nn.Module):
+    """Maps windows (series, batch, halo + time + halo), and its complex state (state_size, batch) before them, to
+    (targets, batch, time) on the unit scale and its state after them. `earlier` has other components' outputs.
+    """
+
+    halo = (0, 0)
+    state_size = 0
+    prior = 0.3  # its weight in a blend, against the network's 1, where both are as accurate
+    builds_on: str | None = None  # a component that comes before it
+
+    def forward(self, windows: Tensor, state: Tensor, earlier: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+
+class Persistence(Component):
+    """In a forecast, no change. See `Blend.shrunk` for its weight."""
+
+    prior = 0.0
+
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.of_row = inputs.of_row
-        self.layers = nn.Sequential(
-            geometry.pointwise(inputs.n_row_channels, _WIDTH),
-            nn.ReLU(),
-            geometry.pointwise(_WIDTH, _WIDTH),
-            nn.ReLU(),
-            Conv(geometry.members, _WIDTH, n_targets, gain=0.1),
+        self.n_targets = sizes.n_targets
+
+    def forward(self, windows: Tensor, state: Tensor, earlier: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
+        return windows.new_zeros(self.n_targets, *windows.shape[1:]), state
+
+
+Step = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]  # windows and a state to (..., batch, time) and a state
+
+
+def run_along(
+    step: Step,
+    halo: tuple[int, int],
+    series: Series,
+    rows: np.ndarray,
+    memory: Memory,
+    warm_up: int = _FORGOTTEN,
+) -> Tensor:
+    """`step`'s (..., rows) at the rising `rows`, having run from each segment's start or the row that `memory` has."""
+    starts, stops, states = _runs(series, rows, memory, warm_up if len(memory.states) else 0)
+    lengths = np.ceil((stops - starts) / BLOCK).astype(np.int64) * BLOCK
+    places, outputs = [], []
+    # Runs of about one length go together, so that many short groups cost no more than one long series.
+    for firsts, batch, output, _ in _pieces(step, halo, series, starts, lengths, states, np.frexp(lengths - 1)[1]):
+        piece_rows = firsts[:, None] + np.arange(output.shape[-1])
+        place = np.searchsorted(rows, piece_rows).clip(max=len(rows) - 1)
+        is_wanted = (rows[place] == piece_rows) & (piece_rows < stops[batch, None])
+        places.append(place[is_wanted])
+        outputs.append(
+            output.flatten(-2).index_select(-1, torch.from_numpy(np.flatnonzero(is_wanted)).to(output.device))
         )
-
-    def forward(self, channels: Tensor) -> Tensor:
-        return self.layers(self.of_row(channels).unsqueeze(0))
+    return torch.cat(outputs, -1)[..., np.argsort(np.concatenate(places), kind="stable")]
 
 
-COMPONENTS: dict[str, Callable[[Geometry, Inputs, int], nn.Module]] = {"row": SingleRow}
+def states_before(step: Step, halo: tuple[int, int], series: Series, rows: np.ndarray, memory: Memory) -> Memory:
+    """For at most one row of each segment."""
+    starts, _, states = _runs(series, rows, memory, _FORGOTTEN)
+    for _, batch, _, state in _pieces(step, halo, series, starts, rows - starts, states, rows - starts):
+        states[:, batch] = state
+    return Memory(rows, states.numpy(force=True))
+
+
+def _runs(series: Series, rows: np.ndarray, memory: Memory, warm_up: int) -> tuple[np.ndarray, np.ndarray, Tensor]:
+    """The starts, stops and first states of stretches that hold the `rows`, with what comes before each."""
+    bounds = series.bounds.numpy(force=True)
+    segments = np.searchsorted(bounds, rows, side="right") - 1
+    opens = np.flatnonzero((np.diff(segments, prepend=-1) > 0) | (np.diff(rows, prepend=0) > max(warm_up, BLOCK)))
+    starts = np.maximum(rows[opens] - warm_up, bounds[segments[opens]])
+    states = np.zeros((len(memory.states), len(opens)), np.complex64)
+    if len(memory.rows):
+        known = (np.searchsorted(memory.rows, rows[opens], side="right") - 1).clip(min=0)
+        resumes = (starts <= memory.rows[known]) & (memory.rows[known] <= rows[opens])
+        starts[resumes], states[:, resumes] = memory.rows[known[resumes]], memory.states[:, known[resumes]]
+    stops = rows[np.append(opens[1:], len(rows)) - 1] + 1
+    return starts, stops, torch.from_numpy(states).to(series.values.device)
+
+
+def _pieces(
+    step: Step,
+    halo: tuple[int, int],
+    series: Series,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    states: Tensor,
+    kinds: np.ndarray,
+) -> Iterator[tuple[np.ndarray, np.ndarray, Tensor, Tensor]]:
+    """Runs of one kind in batches, piece by piece: the pieces' first rows, the runs' numbers, outputs and states."""
+    device, at_once = series.values.device, int(np.clip(_CELLS_AT_ONCE // len(series.values), 2048, 16384))
+    for kind in np.unique(kinds):
+        alike = np.flatnonzero(kinds == kind)
+        size = max(at_once // max(lengths[alike].max(), 1), 1)
+        for batch in np.split(alike, range(size, len(alike), size)):
+            state, anchors, done, length = (
+                states[:, batch],
+                torch.from_numpy(starts[batch]).to(device),
+                0,
+                lengths[batch].max(),
+            )
+            while done < length:
+                count = int(min(length - done, at_once) // BLOCK * BLOCK or length - done)
+                windows = series.windows(anchors, torch.arange(done - halo[0], done + count + halo[1], device=device))
+                output, state = step(windows, state)
+                yield starts[batch] + done, batch, output, state
+                done += count

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from gafcnn.fields import Columns, level
-from gafcnn.models.drift import Drift
 from gafcnn.models.encoders import Decoder
 from gafcnn.models.geometry import Geometry
 from gafcnn.models.inputs import Channels
@@ -21,7 +20,7 @@ class BandHead(nn.Module):
         self.decoder = Decoder(geometry, stage_widths, widths)
         self.output = Conv(geometry.members, widths[-1], n_outputs, gain=0.1)
 
-    def forward(self, stages: list[Tensor], channels: Channels, columns: Columns, age: Tensor) -> Tensor:
+    def forward(self, stages: list[Tensor], channels: Channels, columns: Columns) -> Tensor:
         return self.output(self.decoder(stages)).unsqueeze(-2)
 
 
@@ -36,11 +35,10 @@ class SquareHead(nn.Module):
         self.decoder = Decoder(geometry, stage_widths, coarse)
         self.from_decoder = geometry.pointwise(coarse[-1], width)
         self.from_pixels = geometry.pointwise(n_in, width)
-        self.drift = Drift(geometry.members, width)
         self.mix = geometry.pointwise(width, width)
         self.output = Conv(geometry.members, width, n_outputs, gain=0.1)
 
-    def forward(self, stages: list[Tensor], channels: Channels, columns: Columns, age: Tensor) -> Tensor:
+    def forward(self, stages: list[Tensor], channels: Channels, columns: Columns) -> Tensor:
         pixels = []
         if channels.image is not None:
             pixels.append(columns.of_image(channels.image))
@@ -50,5 +48,5 @@ class SquareHead(nn.Module):
         time = torch.arange(columns.columns.shape[1], device=cells.device)
         cell_of_pixel = time // self.patch * cells.shape[3] + columns.columns // self.patch
         context = self.from_decoder(cells.flatten(2, 3).index_select(2, cell_of_pixel.flatten()))
-        context = self.drift(context.unflatten(2, cell_of_pixel.shape).movedim(-1, 2), age)
+        context = context.unflatten(2, cell_of_pixel.shape).movedim(-1, 2)
         return self.output(self.mix((self.from_pixels(torch.cat(pixels).unsqueeze(0)) + context).relu()).relu())

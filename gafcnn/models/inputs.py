@@ -10,6 +10,7 @@ from gafcnn.fields import Band, Encoding, MarkovChain, Pairing, Square, level
 
 LAGS = (1, 2, 4, 8)
 _QUANTILE_STEPS = 1024
+QUANTILE_POINTS = _QUANTILE_STEPS + 2
 _RAMPS = 4
 _HEADROOM = 0.05  # of the value range, at each end: the angle's slope is infinite at ±1
 
@@ -40,6 +41,19 @@ class Standardise(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         shape = (-1, *[1] * (x.dim() - 1))
         return torch.addcmul((-self.mean * self.gain).view(shape), x, self.gain.view(shape))
+
+
+def fit_quantiles(values: Tensor) -> Tensor:
+    """For each series, the share of its values below each of the `QUANTILE_POINTS` from 0 to just past 1."""
+    ordered = values.flatten(1).clamp(0, 1).sort().values
+    grid = (torch.arange(QUANTILE_POINTS).to(ordered) / _QUANTILE_STEPS).expand(len(ordered), -1).contiguous()
+    return (torch.searchsorted(ordered, grid) + torch.searchsorted(ordered, grid, right=True)) / (2 * ordered.shape[1])
+
+
+def quantiles_of(unit: Tensor, table: Tensor) -> Tensor:
+    position = unit.flatten(1) * _QUANTILE_STEPS
+    below = position.long()
+    return table.gather(1, below).lerp(table[:, 1:].gather(1, below), position - below).view_as(unit)
 
 
 class Inputs(nn.Module):
@@ -74,16 +88,13 @@ class Inputs(nn.Module):
         self.n_series_channels = n_series + n_fielded * (1 + _RAMPS + len(self.lags)) if self.uses_series else 0
         self.has_chain = shared_chain and "mtf" in self.encoding.channels
         n_bins = self.encoding.n_bins if self.has_chain else 1
-        self.register_buffer("quantiles", torch.zeros(n_fielded, _QUANTILE_STEPS + 2))
+        self.register_buffer("quantiles", torch.zeros(n_fielded, QUANTILE_POINTS))
         self.register_buffer("edges", torch.zeros(n_fielded, 1, n_bins - 1))
         self.register_buffer("transitions", torch.zeros(n_fielded, 1, n_bins, n_bins))
 
     def fit(self, windows: Tensor) -> None:
         values = windows[: self.n_fielded].flatten(1).clamp(0, 1)
-        ordered = values.sort().values
-        grid = (torch.arange(_QUANTILE_STEPS + 2).to(values) / _QUANTILE_STEPS).expand(len(values), -1).contiguous()
-        ranks = torch.searchsorted(ordered, grid) + torch.searchsorted(ordered, grid, right=True)
-        self.quantiles = ranks / (2 * values.shape[1])
+        self.quantiles = fit_quantiles(values)
         if self.has_chain:
             self.edges, self.transitions = MarkovChain.fit(self._in_range(values).unsqueeze(1), self.encoding.n_bins)
 
@@ -100,24 +111,10 @@ class Inputs(nn.Module):
         """(channels, batch, time): each value, its training quantile, its change at each lag, and its ramps."""
         windows = windows.clamp(0, 1)
         values = windows[: self.n_fielded]
-        position = values.flatten(1) * _QUANTILE_STEPS
-        below = position.long()
-        quantile = self.quantiles.gather(1, below).lerp(self.quantiles[:, 1:].gather(1, below), position.frac())
-        changes = Band(self.lags).at_j(values).movedim(-2, 0) - values
-        quantile = quantile.view_as(values)
+        quantile, changes = quantiles_of(values, self.quantiles), Band(self.lags).at_j(values).movedim(-2, 0) - values
         # Each ramp rises over one slice of the quantiles, which makes a tree's thresholds easy to learn.
         ramps = (quantile * _RAMPS - torch.arange(_RAMPS, device=values.device).view(-1, 1, 1, 1)).clamp_(0, 1)
         return torch.cat([windows, quantile, changes.flatten(0, 1), ramps.flatten(0, 1)])
-
-    @property
-    def n_row_channels(self) -> int:
-        return self.n_series_channels - self.n_fielded * len(self.lags)
-
-    def of_row(self, channels: Tensor) -> Tensor:
-        """Those of the `series` or `band` channels that tell of no other row."""
-        first_ramp = self.n_series_channels - self.n_fielded * _RAMPS
-        first_change = first_ramp - self.n_fielded * len(self.lags)
-        return torch.cat([channels[:first_change], channels[first_ramp : self.n_series_channels]])
 
     @property
     def n_band_channels(self) -> int:

@@ -85,3 +85,9 @@ def mixed_precision(module: nn.Module, x: Tensor) -> AbstractContextManager[Any]
     if module.training and x.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False):
         return torch.autocast("cuda", torch.bfloat16)
     return nullcontext()
+
+
+def convolve(windows: Tensor, taps: Tensor) -> Tensor:
+    """(series, batch, time) and (outputs, series, taps) to (outputs, batch, fewer times), in full precision."""
+    exact = torch.float64 if windows.is_cuda else windows.dtype  # cuDNN would round float32 to TF32's ten bits
+    return nn.functional.conv1d(windows.transpose(0, 1).to(exact), taps.to(exact)).transpose(0, 1).to(windows.dtype)

@@ -6,25 +6,21 @@ It carries predictions beyond the training range, where the fields, and so the r
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from gafcnn.data.features import Prepared
 from gafcnn.data.lags import LagColumns, evenly
+from gafcnn.data.prepared import Prepared
+from gafcnn.models.layers import convolve
 from gafcnn.models.ridge import ridge_without
 
 _MAX_CELLS = 12_000_000
 _FIRST_LAGS = (1, 2, 4, 8, 16, 3, 6, 12, 24)
 _PENALTIES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 3e-2, 1e-1, 3e-1, 1.0, 10.0)
 _TOLERANCE = 1.15  # of the best held-out error: a stronger penalty that comes this close suits drift better
-_GOOD_FIT, _POOR_FIT = (0.05, 0.15)  # shares of a target's variance that the line leaves unexplained
 
 
 class LinearPath(nn.Module):
-    """`flattening` is how far each member's line is pulled toward the target's mean within the training range."""
-
     weight: Tensor
     bias: Tensor
-    flattening: Tensor
 
     def __init__(self, members: int, n_series: int, n_lagged: int, n_targets: int, causal: bool) -> None:
         super().__init__()
@@ -33,17 +29,10 @@ class LinearPath(nn.Module):
         self.columns = LagColumns.within_limit(n_series, n_lagged, sizes, causal)
         self.register_buffer("weight", torch.zeros(members, n_targets, n_series, self.before + 1 + self.after))
         self.register_buffer("bias", torch.zeros(members, n_targets, 1, 1))
-        self.register_buffer("flattening", torch.zeros(members, n_targets, 1, 1))
 
-    def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """(series, batch, before + time + after) to the path's series, and the part of it that is due to values
-        beyond the training range. Both are (members, targets, batch, time).
-        """
-        both = torch.cat([windows, windows.clamp(0, 1)], 1).transpose(0, 1)
-        exact = torch.float64 if windows.is_cuda else both.dtype  # cuDNN would round float32 to TF32's ten bits
-        lagged = functional.conv1d(both.to(exact), self.weight.flatten(0, 1).to(exact)).to(both.dtype).transpose(0, 1)
-        whole, within_range = lagged.unflatten(0, self.weight.shape[:2]).chunk(2, 2)
-        return torch.addcmul(whole + self.bias, self.flattening, within_range, value=-1), whole - within_range
+    def forward(self, windows: Tensor) -> Tensor:
+        """(series, batch, before + time + after) to (members, targets, batch, time)."""
+        return convolve(windows, self.weight.flatten(0, 1)).unflatten(0, self.weight.shape[:2]) + self.bias
 
     def fit(
         self, target: int, data: Prepared, rows: np.ndarray, values: np.ndarray, held_out: np.ndarray, past: int | None
@@ -54,10 +43,10 @@ class LinearPath(nn.Module):
         If series `past` is the target's own past, the penalty pulls toward its last value instead of toward zero.
         """
         chosen = evenly(len(rows), _MAX_CELLS // len(self.columns.lags))
-        design = torch.from_numpy(self.columns.design(data.values, data.bounds, rows[chosen]))
+        design = torch.from_numpy(self.columns.design(data.values, data.bounds, rows[chosen])).double()
         labels, blocks = torch.from_numpy(values[chosen]).double(), torch.from_numpy(held_out[:, chosen])
         prior = torch.from_numpy((self.columns.series == past) & (self.columns.lags == 0)).double()
-        variance, usual = torch.var_mean(labels, correction=0)
+        variance = labels.var(correction=0)
         labels = labels - prior @ design
         spread, centre = torch.std_mean(design, 1, correction=0)
         spread = spread + 0.003
@@ -73,15 +62,8 @@ class LinearPath(nn.Module):
             solutions.append((weights / spread, biases))
         errors = held_errors.maximum(fitted_errors)  # the held-out blocks may have missed every rare event
         best = int((errors <= errors.min() * _TOLERANCE).nonzero().max())
-        unexplained = float((errors[best] / (variance + 1e-12)).clamp(max=1))
-        # A line that fits poorly is a bias that the network would have to undo, as with an appliance that is mostly
-        # off. So the members flatten from all to none of it within the training range. Beyond, all keep its slope.
-        most = float(np.interp(unexplained, (_GOOD_FIT, _POOR_FIT), (0, 1))) if past is None else 0.0
         taps = self.columns.lags + self.before
-        for member, ((weights, biases), flat) in enumerate(
-            zip(solutions, np.linspace(most, 0, len(blocks)), strict=True)
-        ):
+        for member, (weights, biases) in enumerate(solutions):
             self.weight[member, target, self.columns.series, taps] = (weights[best] + prior).to(self.weight)
-            self.bias[member, target] = float((biases[best] - weights[best] @ centre).lerp(usual, flat))
-            self.flattening[member, target] = flat
-        return float(variance * (unexplained + most**2 * (1 - unexplained))) ** 0.5
+            self.bias[member, target] = float(biases[best] - weights[best] @ centre)
+        return float(errors[best].minimum(variance).sqrt())

@@ -3,19 +3,43 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gafcnn.models.row_networks import LINEAR, CorrectedLine
+from gafcnn.models.inputs import Channels
+from gafcnn.models.layers import Conv
+from gafcnn.models.row_networks import CorrectedLine
+
+_WIDTH = 32
 
 
-class RowMixedIn(CorrectedLine):
-    """Format 1 mixed the row component into the line before the correction, which no blend afterwards reproduces."""
+class Format1Line(CorrectedLine):
+    """Format 1 flattened each member's line within the training range, and might mix a small network that sees one
+    row into it, before the correction.
+    """
 
+    flattening: Tensor
     row_share: Tensor
+    row_std: Tensor
 
-    def __init__(self, *parts: Any, **sizes: Any) -> None:
+    def __init__(self, *parts: Any, has_row: bool, **sizes: Any) -> None:
         super().__init__(*parts, **sizes)
-        self.register_buffer("row_share", torch.zeros_like(self.centre))
+        inputs, n_targets, self.row_layers = self.reader.inputs, len(self.centre), None
+        self.register_buffer("flattening", torch.zeros(self.members, n_targets, 1, 1))
+        if has_row:
+            first_change = inputs.n_series + inputs.n_fielded
+            first_ramp = first_change + inputs.n_fielded * len(inputs.lags)
+            self.row_channels = [*range(first_change), *range(first_ramp, inputs.n_series_channels)]
+            widths = ((len(self.row_channels), _WIDTH), (_WIDTH, _WIDTH), (_WIDTH, n_targets))
+            first, second, last = (Conv(self.members, *it) for it in widths)
+            self.row_layers = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), last)
+            for name in ("row_share", "row_std"):
+                self.register_buffer(name, torch.zeros_like(self.centre))
 
-    def _base(self, others: dict[str, Tensor]) -> Tensor:
-        return others[LINEAR].lerp(others["row"], self.row_share)
+    def base(self, windows: Tensor, channels: Channels) -> Tensor:
+        assert self.linear is not None and channels.series is not None
+        whole, within_range = self.linear(windows), self.linear(windows.clamp(0, 1))
+        line = whole - self.flattening * (within_range - self.linear.bias)
+        if self.row_layers is None:
+            return line
+        row = self.centre + self.row_std * self.row_layers(channels.series[self.row_channels].unsqueeze(0))
+        return line.lerp(row + (whole - within_range), self.row_share)

@@ -1,7 +1,12 @@
 """Ridge regression along a path of penalties: for many rows, and for many features."""
 
+from collections.abc import Sequence
+
+import numpy as np
 import torch
 from torch import Tensor
+
+PENALTIES = torch.logspace(-7, 2, 19, dtype=torch.float64)  # for each row
 
 
 def ridge_without(
@@ -25,3 +30,43 @@ def ridge_in_dual(kernel: Tensor, wanted: Tensor, penalties: Tensor) -> tuple[Te
     inverses = 1 / (variances + penalties.unsqueeze(1))
     duals = directions @ (inverses.unsqueeze(2) * (directions.T @ wanted))
     return duals, duals / (inverses @ directions.square().T).unsqueeze(2)
+
+
+def ridge_over_blocks(
+    design: Tensor, labels: Tensor, blocks: Sequence[np.ndarray], priors: Sequence[Tensor] = ()
+) -> tuple[Tensor, Tensor]:
+    """Leaves out each block of rows in turn to choose every target's penalty, and a prior on the columns' sizes.
+
+    Returns (2, targets, columns + 1), weights and bias without the last block and with all, and the left-out error.
+    """
+    n_columns, priors = len(design), priors or [torch.ones(len(design))]
+    stacked = (torch.cat([design[:, it], torch.ones(1, len(it)), labels[:, it]]).double() for it in blocks if len(it))
+    grams = [rows @ rows.T for rows in stacked]
+    total, best = sum(grams[1:], grams[0]), torch.zeros(2, len(labels), n_columns + 1, dtype=torch.float64)
+    least, chosen = torch.full((len(labels),), torch.inf, dtype=torch.float64), {}
+    for number, prior in enumerate(priors):
+        errors = torch.zeros(())
+        for gram in grams:
+            path = _ridge_path(total - gram if len(grams) > 1 else total, prior.double())
+            cross, squares = gram[n_columns + 1 :, : n_columns + 1], gram.diagonal()[n_columns + 1 :]
+            errors = errors + (path * (path @ gram[: n_columns + 1, : n_columns + 1] - 2 * cross)).sum(-1) + squares
+        for target, (error, penalty) in enumerate(zip(*errors.min(0), strict=True)):
+            if error < least[target]:
+                least[target], best[0, target], chosen[target] = error, path[penalty, target], (number, penalty)
+    paths = {number: _ridge_path(total, priors[number].double()) for number in {it for it, _ in chosen.values()}}
+    for target, (number, penalty) in chosen.items():
+        best[1, target] = paths[number][penalty, target]
+    return best, least.clamp(min=1e-12)
+
+
+def _ridge_path(gram: Tensor, prior: Tensor) -> Tensor:
+    """(penalties, targets, columns + 1) from the Gram matrix of the columns, a row of ones and the targets."""
+    count, used = gram[len(prior), len(prior)], (prior > 0.02 * prior.max()).nonzero().squeeze(1)
+    mean = gram[len(prior)] / count
+    covariance, scale = gram[used] / count - torch.outer(mean[used], mean), prior[used]
+    variances, directions = torch.linalg.eigh(covariance[:, used] * torch.outer(scale, scale))
+    projected = (covariance[:, len(prior) + 1 :].T * scale) @ directions
+    path = gram.new_zeros(len(PENALTIES), len(projected), len(prior) + 1)
+    path[..., used] = (projected / (variances.clamp(min=0) + PENALTIES[:, None, None])) @ directions.T * scale
+    path[..., -1] = mean[len(prior) + 1 :] - path[..., :-1] @ mean[: len(prior)]
+    return path

@@ -1,24 +1,27 @@
 """The network that predicts one class for each whole series."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from gafcnn.data.prepared import Memory
 from gafcnn.fields import Band, scale_between
 from gafcnn.models.encoders import Encoder
 from gafcnn.models.geometry import Geometry
 from gafcnn.models.inputs import Channels, Reader
 from gafcnn.models.layers import Conv, mixed_precision
-from gafcnn.models.network import NETWORK, Network
+from gafcnn.models.network import NETWORK, Job, Network, in_chunks
 from gafcnn.models.ridge import ridge_in_dual
 from gafcnn.models.stems import Stem
 from gafcnn.models.windows import Series, cut_spans
 
 _QUARTERS = 4
+_SERIES_AT_ONCE = 1024
 _CPU_BATCH = 32  # so that activations stay in the cache
 _PENALTIES = (1e-3, 1e-2, 3e-2, 0.1, 0.3, 1.0, 3.0)
 _SHARPNESSES = (2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0)
@@ -140,7 +143,7 @@ class SeriesNetwork(Network):
     def activations(self, channels: Channels) -> list[Tensor]:
         """Each block's output and last the neck's, as (members, channels, batch, positions)."""
         with mixed_precision(self, self.ridge.bias):
-            x, details = self.stem(channels, self.ridge.bias.new_zeros(()))
+            x, details = self.stem(channels)
             (*_, x), computed = self.encoder(x)
             for layer in self.neck:
                 x = layer(x).relu()
@@ -161,9 +164,14 @@ class SeriesNetwork(Network):
         parts = list(map(self, self.batches(samples, batch_size)))
         return {name: torch.cat([part[name] for part in parts], 1) for name in parts[0]}
 
-    def predict(self, series: Series, places: np.ndarray, batch_size: int) -> dict[str, Tensor]:
-        logits = self.in_batches(self.samples(series.values.numpy(force=True), places), batch_size)
-        return {name: it.softmax(-1).mT for name, it in logits.items()}
+    def jobs(
+        self, series: Series, places: np.ndarray, batch_size: int, names: Collection[str], memory: Memory
+    ) -> list[Job]:
+        def predict(spans: np.ndarray) -> dict[str, Tensor]:
+            logits = self.in_batches(self.samples(series.values.numpy(force=True), spans), batch_size)
+            return {name: it.softmax(-1).mean(0).T for name, it in logits.items()}
+
+        return [partial(predict, spans) for spans in in_chunks(places, _SERIES_AT_ONCE)]
 
     def _extra(self, samples: Tensor) -> list[Tensor]:
         return [self.shape(samples), samples[self.reader.inputs.n_series :]] if self.reader.inputs.uses_series else []

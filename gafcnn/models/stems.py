@@ -2,7 +2,6 @@
 
 from torch import Tensor, nn
 
-from gafcnn.models.drift import Drift
 from gafcnn.models.geometry import Geometry, pad_to_multiple
 from gafcnn.models.inputs import Channels
 
@@ -14,15 +13,13 @@ class Stem(nn.Module):
 
 
 class BandStem(Stem):
-    def __init__(self, geometry: Geometry, n_channels: int, width: int, drifts: bool) -> None:
+    def __init__(self, geometry: Geometry, n_channels: int, width: int) -> None:
         super().__init__()
         self.of_series = geometry.pointwise(n_channels, width)
-        self.drift = Drift(geometry.members, width) if drifts else None
 
-    def forward(self, channels: Channels, age: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, channels: Channels) -> tuple[Tensor, list[Tensor]]:
         assert channels.series is not None
-        x = self.of_series(channels.series.unsqueeze(0))
-        return self.drift(x, age) if self.drift else x, []
+        return self.of_series(channels.series.unsqueeze(0)), []
 
 
 class SquareStem(Stem):
@@ -43,7 +40,7 @@ class SquareStem(Stem):
         self.of_image = geometry.pointwise(n_images * patch**2, width) if n_images else None
         self.of_series = geometry.pointwise(n_series * patch, 2 * width) if n_series else None
 
-    def forward(self, channels: Channels, age: Tensor) -> tuple[Tensor, list[Tensor]]:
+    def forward(self, channels: Channels) -> tuple[Tensor, list[Tensor]]:
         terms, details = [], []
         if channels.image is not None and self.of_image is not None:
             patches = self._cut(self._cut(channels.image, 3), 2).permute(0, 3, 5, 2, 4, 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gafcnn.config import Frozen
 
-_LEAST_VARIATION = 0.1  # of a target's variance, which held-out rows must show to judge by
+_NEGLIGIBLE = 0.02  # a lighter component is left out, and so need not run
 
 
 class Blend(Frozen):
@@ -20,27 +20,30 @@ class Blend(Frozen):
         return cls(weights=dict.fromkeys(names, (1 / len(names),) * n_outputs))
 
     @classmethod
-    def fit(cls, components: Mapping[str, np.ndarray], labels: np.ndarray, variances: np.ndarray) -> "Blend":
-        """From held-out (outputs, cases). It starts at the first component, and steps toward each other in turn.
+    def fit(cls, errors: Mapping[str, np.ndarray], priors: Mapping[str, float]) -> "Blend":
+        """Weights in proportion to each component's prior over the square of its mean squared error for each output."""
+        table = np.stack(list(errors.values())) + 1e-30
+        weights = np.array([priors[name] for name in errors])[:, None] * (table.min(0) / table) ** 2
+        weights *= weights >= _NEGLIGIBLE * weights.sum(0)
+        return cls(weights=dict(zip(errors, map(tuple, (weights / weights.sum(0)).tolist()), strict=True)))
 
-        These are single members' errors, and averaging the members will remove some of the first's noise. So each
-        step is the square of the one at which the held-out error is least.
-        """
-        weights = np.zeros((len(components), len(labels)))
-        weights[0] = 1
-        for output, truth in enumerate(labels):
-            known = ~np.isnan(truth)
-            if not known.any() or truth[known].var() < _LEAST_VARIATION * variances[output]:  # rare events were missed
-                continue
-            opinions = np.stack([it[output, known] for it in components.values()])
-            for index in range(1, len(opinions)):
-                blended = weights[:, output] @ opinions
-                change = opinions[index] - blended
-                step = np.clip(change @ (truth[known] - blended) / (change @ change + 1e-30), 0, 1) ** 2
-                weights[:, output] *= 1 - step
-                weights[index, output] = step
-        return cls(weights=dict(zip(components, map(tuple, weights.tolist()), strict=True)))
+    def shrunk(self, toward: str, components: Mapping[str, np.ndarray], labels: np.ndarray) -> "Blend":
+        """Keeps the share of the departure from one component that the labels bear out, and gives it the rest."""
+        departure, wanted = self(components) - components[toward], labels - components[toward]
+        size = np.square(departure).sum(1, np.float64, where=~np.isnan(labels))
+        kept = np.clip((np.nansum(departure * wanted, 1, np.float64) + 1e-30) / (size + 1e-30), 0, 1)
+        weights = {name: kept * it + (1 - kept) * (name == toward) for name, it in self.weights.items()}
+        return Blend(weights={name: tuple(it.tolist()) for name, it in weights.items()})
+
+    @property
+    def used(self) -> list[str]:
+        return [name for name, weights in self.weights.items() if any(weights)]
 
     def __call__(self, components: Mapping[str, np.ndarray]) -> np.ndarray:
-        terms = [np.array(weights, np.float32)[:, None] * components[name] for name, weights in self.weights.items()]
+        terms = [np.array(self.weights[name], np.float32)[:, None] * components[name] for name in self.used]
         return sum(terms[1:], terms[0])
+
+    def disagreement(self, components: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The components' weighted deviation from their blend."""
+        blended = self(components)
+        return np.sqrt(self({name: np.square(components[name] - blended) for name in self.used}))

@@ -17,25 +17,21 @@ _RENAMED = {
     r"(?=typical|variation)": "shape.",
     r"ridge_": "ridge.",
     r"(?=decoder|from_|mix|output)": "head.",
-    r"linear\.ceded": "linear.flattening",
-    r"row\.layers": "components.row.layers",
-    r"row\.std": "std",
-    r"row\.share": "row_share",
+    r"linear\.ceded": "flattening",
+    r"row\.": "row_",
 }
 
 
 def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
     old, settings = details["spec"], details["spec"]["settings"]
-    dataset, arrays = settings["dataset"], migrate_network(arrays, settings["model"])
-    components = [name for name in ("linear", "row") if any(name in key.split(".") for key in arrays)]
-    row_share = arrays.pop("row_share", np.zeros(1))
-    if row_share.any():
-        arrays |= {"row_share": row_share, "spread": arrays["spread"] * (1 - row_share)}
+    dataset, arrays = settings["dataset"], migrate_network(arrays, settings)
+    if (row_share := arrays.get("core.row_share", np.zeros(1))).any():
+        arrays["core.spread"] = arrays["core.spread"] * (1 - row_share)
     targets: Details
     if details["task"] == "regression":
         numbers = [{"column": name, "lead": dataset["horizon"], "scale": it} for name, it in old["targets"].items()]
         targets, weights = {"per": "row", "numbers": numbers}, {"network": [1.0] * len(numbers)}
-        weights |= {name: [0.0] * len(numbers) for name in components}
+        weights |= {"linear": [0.0] * len(numbers)} if "core.linear.bias" in arrays else {}
     else:
         window = None if old["whole_groups"] else dataset["n_timestamps"]
         targets = {"per": "series", "window": window, "label": dataset["label"], "classes": old["classes"]}
@@ -59,8 +55,7 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
             "length": old.get("length", dataset["n_timestamps"]),
             "causal": old["features"]["causal"],
             "batch_size": settings["trainer"]["val_batch_size"],
-            "components": components[1:],
-            "row_mixed_in": "row_share" in arrays,
+            "format_1_line": "with row" if row_share.any() else "flattened" if "core.flattening" in arrays else None,
         },
         "blend": {"weights": weights},
         "intervals": intervals,
@@ -69,16 +64,19 @@ def migrate_model(arrays: Arrays, details: Details) -> tuple[Arrays, Details]:
     return arrays, {"spec": spec, "record": {"settings": settings, "training_digest": old["training_digest"]}}
 
 
-def migrate_network(arrays: Arrays, model: Details) -> Arrays:
+def migrate_network(arrays: Arrays, settings: Details) -> Arrays:
+    model, prefix = settings["model"], "core." if settings["dataset"]["label"] is None else ""
     if model["form"] == "original":
-        return arrays
-    renamed = _RENAMED | {r"drift\.": "stem.drift." if model["form"] == "band" else "head.drift."}
+        return {prefix + name: array for name, array in arrays.items()}
 
     def rename(name: str) -> str:
-        return next((re.sub(old, new, name, count=1) for old, new in renamed.items() if re.match(old, name)), name)
+        return next((re.sub(old, new, name, count=1) for old, new in _RENAMED.items() if re.match(old, name)), name)
 
-    is_unused = re.compile(r"linear\." if model["inputs"] == "fields" else "$").match
+    unused = {
+        "drift": True,
+        "linear": model["inputs"] == "fields",
+        "row": not arrays.get("row.share", np.zeros(1)).any(),
+    }
+    kept = {rename(name): array for name, array in arrays.items() if not unused.get(name.partition(".")[0])}
     added = {f"reader.of_image.{name}": np.zeros(0, np.float32) for name in ("mean", "gain")}
-    if "centre" in arrays:
-        added["std"] = np.ones_like(arrays["centre"])
-    return added | {rename(name): array for name, array in arrays.items() if not is_unused(name)}
+    return {prefix + name: array for name, array in (added | kept).items()}

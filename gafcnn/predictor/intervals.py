@@ -1,9 +1,10 @@
 """Prediction intervals from held-out errors: as wide as they were at each predicted level, and wider where an input
-is in doubt or later rows are lacking.
+is in doubt, neighbouring rows are lacking, or the components disagree.
 """
 
 from collections.abc import Mapping
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -15,17 +16,20 @@ _FEWEST_CASES = 60
 
 
 class Intervals(Frozen):
-    """For one target, on its unit scale. A cost is the deviation of the error that a lack added on held-out rows."""
+    """For one target, on its unit scale. A cost is how far a lack moves predictions, as a root mean square."""
 
     levels: tuple[float, ...]
     half_widths: tuple[tuple[float, ...], ...]  # for each level, at each of the coverages
     feature_costs: dict[str, float] = {}
     cost_of_all_features: float = 0.0
     end_costs: tuple[float, ...] = ()  # of having only 0, 1, 2-3, 4-7, ... later rows
+    start_costs: tuple[float, ...] = ()  # the same for earlier rows
     filled_factor: float = 1.0  # what format 1 has in place of the features' costs
 
     @classmethod
-    def fit(cls, predicted: np.ndarray, labels: np.ndarray, is_doubted: np.ndarray) -> "Intervals | None":
+    def fit(
+        cls, predicted: np.ndarray, disagreement: np.ndarray, labels: np.ndarray, is_doubted: np.ndarray
+    ) -> "Intervals | None":
         """None if the target has no held-out label."""
         is_usual = ~np.isnan(labels) & ~is_doubted
         order = np.argsort(predicted, kind="stable")
@@ -38,15 +42,26 @@ class Intervals(Frozen):
                 cuts.append(cut)
         bins = np.split(order, cuts[1:])
         # The (n + 1) / n makes a quantile of few errors cover new ones as often as it claims.
-        widths = [np.quantile(errors[it], np.minimum(_COVERAGES * (1 + 1 / len(it)), 1)).tolist() for it in bins]
+        widths: list[Any] = []
+        for it in bins:
+            beyond = np.sort(errors[it] - np.outer(list(map(_relative_width, _COVERAGES)), disagreement[it]))
+            places = np.minimum(_COVERAGES * (1 + 1 / len(it)), 1) * (len(it) - 1)
+            widths.append(
+                [max(np.interp(at, np.arange(len(it)), row), 0) for at, row in zip(places, beyond, strict=True)]
+            )
         return cls(levels=tuple(np.median(predicted[it]) for it in bins), half_widths=tuple(widths))
 
-    def half_width(self, predicted: np.ndarray, coverage: float, was_filled: np.ndarray) -> np.ndarray:
+    def half_width(
+        self, predicted: np.ndarray, disagreement: np.ndarray, coverage: float, was_filled: np.ndarray
+    ) -> np.ndarray:
         widths = [np.interp(coverage, _COVERAGES, by_coverage) for by_coverage in self.half_widths]
-        return np.interp(predicted, self.levels, widths) * np.where(was_filled, self.filled_factor, 1.0)
+        usual = np.interp(predicted, self.levels, widths) * np.where(was_filled, self.filled_factor, 1.0)
+        return usual + _relative_width(coverage) * disagreement
 
-    def added_width(self, coverage: float, doubts: Mapping[str, np.ndarray], n_later: np.ndarray) -> np.ndarray:
-        """For rows with these doubts and this many rows after them. It adds to the half-width as squares do.
+    def added_width(
+        self, coverage: float, doubts: Mapping[str, np.ndarray], n_earlier: np.ndarray, n_later: np.ndarray
+    ) -> np.ndarray:
+        """For rows with these doubts and so many rows around them. It adds to the half-width as squares do.
 
         Features often tell the same thing, so their costs add up in full, but to no more than losing all would cost.
         """
@@ -54,9 +69,18 @@ class Intervals(Frozen):
         for column, amounts in doubts.items():
             cost = self.feature_costs.get(column, 0.0)
             summed, most = summed + amounts * cost, np.maximum(most, amounts * max(cost, self.cost_of_all_features))
-        at_end = np.array([*self.end_costs, 0.0]).take(end_class(n_later), mode="clip")
-        return NormalDist().inv_cdf((1 + coverage) / 2) * np.hypot(np.minimum(summed, most), at_end)
+        at_start = np.array([*self.start_costs, 0.0]).take(distance_class(n_earlier), mode="clip")
+        at_end = np.array([*self.end_costs, 0.0]).take(distance_class(n_later), mode="clip")
+        return NormalDist().inv_cdf((1 + coverage) / 2) * np.sqrt(
+            np.minimum(summed, most) ** 2 + at_start**2 + at_end**2
+        )
 
 
-def end_class(n_later: np.ndarray) -> np.ndarray:
-    return np.frexp(n_later)[1]
+def _relative_width(coverage: float) -> float:
+    """Of a normal interval, to one that covers 90%."""
+    return NormalDist().inv_cdf((1 + coverage) / 2) / NormalDist().inv_cdf(0.95)
+
+
+def distance_class(n_rows: np.ndarray) -> np.ndarray:
+    """0, 1, 2-3, 4-7 and so on, numbered."""
+    return np.frexp(n_rows)[1]

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from gafcnn.config import Architecture, Coverage, Frozen, NewFile, ReadSettings, SourceSettings, request
 from gafcnn.data.cases import Cases
-from gafcnn.data.features import Carried, Features, Prepared
+from gafcnn.data.features import Carried, Features
 from gafcnn.data.flags import Flag, flag_names, flags_at
-from gafcnn.data.health import spread_to
+from gafcnn.data.lags import excerpts, shifted
+from gafcnn.data.prepared import Memory, Prepared
 from gafcnn.data.recording import Axis, Recording, Rows
 from gafcnn.data.steps import FinerThanStep
 from gafcnn.data.targets import Targets
@@ -35,15 +36,29 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _SHORT_CONTEXT = 16  # rows: the nearest ones carry most of what a prediction draws on
 _PLACES_AT_ONCE = 2**20
+_CUT_CONTEXT = 96
 
 
 class Backend(Protocol):
     @property
     def context(self) -> tuple[int, int]:
-        """How many rows before and after its place a prediction can depend on."""
+        """How many rows before and after its place a prediction reads, beside its memory."""
 
-    def predict(self, values: np.ndarray, bounds: np.ndarray, places: np.ndarray) -> Arrays:
-        """Each component's (outputs, places), as the mean of its members. Rows must rise."""
+    @property
+    def state_size(self) -> int: ...
+
+    def predict(
+        self,
+        values: np.ndarray,
+        bounds: np.ndarray,
+        places: np.ndarray,
+        names: Collection[str],
+        memory: Memory | None = None,
+    ) -> Arrays:
+        """The named components' (outputs, places). Rows must rise."""
+
+    def remember(self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray, memory: Memory) -> Memory:
+        """The states before these rows."""
 
     def arrays(self) -> Arrays: ...
 
@@ -60,6 +75,7 @@ class Spec(Frozen):
     coverage: Coverage
     blend: Blend = Blend(weights={})
     intervals: tuple[Intervals | None, ...] = ()  # for each number
+    history: int = _SHORT_CONTEXT  # rows, after which a cold start no longer matters
 
 
 class Record(Frozen):
@@ -72,12 +88,19 @@ class Record(Frozen):
 
 
 class HeldOut(NamedTuple):
-    """What members predicted for training examples that they had not learnt from."""
+    """What was predicted for training examples before they were learnt from, or by members that never did."""
 
     examples: np.ndarray  # the number of each among the training examples
     members: np.ndarray
     labels: np.ndarray  # (columns, examples)
     outputs: np.ndarray  # (outputs, examples), blended
+
+
+class Outputs(NamedTuple):
+    """(outputs, places) on the unit scale."""
+
+    value: np.ndarray
+    disagreement: np.ndarray
 
 
 class Estimate(NamedTuple):
@@ -186,52 +209,80 @@ class Predictor:
         settings = trained.model_copy(update=layout | {"na_values": (*trained.na_values, *given.na_values)})
         return settings.remembering(self.spec.axis.remembered)
 
-    def prepare(self, recording: Recording, rows: Rows, carried: Carried | None = None) -> Prepared:
-        prepared = self.spec.features.apply(recording, rows, carried)
-        before, after = (min(side, _SHORT_CONTEXT) for side in self.backend.context)
-        firsts, lasts = rows.bounds[:-1, None], rows.bounds[1:, None] - 1
-        for near_edge in (firsts + np.arange(before), lasts - np.arange(after)):
-            prepared.flags[near_edge.clip(firsts, lasts)] |= np.uint16(Flag.short_context)
+    def prepare(
+        self, recording: Recording, rows: Rows, carried: Carried | None = None, n_dropped: np.ndarray | int = 0
+    ) -> Prepared:
+        prepared = self.spec.features.apply(recording, rows, carried)._replace(n_dropped=n_dropped)
+        before, after = self.backend.context
+        before = self.spec.history if self.backend.state_size else min(before, self.spec.history)
+        prepared.flags[_near_edges(prepared, before, min(after, _SHORT_CONTEXT))] |= np.uint16(Flag.short_context)
         if not recording.timeline.is_identity:
             is_added = rows.of(np.bincount(recording.timeline.slot, minlength=recording.timeline.n_slots) == 0)
             prepared.flags[1:] |= Flag.after_gap.where(is_added[:-1])
         return prepared
 
-    def outputs(self, prepared: Prepared, places: np.ndarray) -> np.ndarray:
-        """The blend's (outputs, places) on the unit scale, NaN without input. Rows may repeat, in any order."""
+    def outputs(self, prepared: Prepared, places: np.ndarray) -> Outputs:
+        """The blend's, NaN without input. Rows may repeat, in any order."""
         order: np.ndarray | slice = slice(None)
         if places.ndim == 1 and not (places[1:] > places[:-1]).all():
             places, order = np.unique(places, return_inverse=True)
-        pieces = np.split(places, range(_PLACES_AT_ONCE, len(places), _PLACES_AT_ONCE))
-        parts = [self.spec.blend(self.backend.predict(prepared.values, prepared.bounds, it)) for it in pieces]
-        outputs = self.spec.targets.within_bounds(np.hstack(parts))
+        blend, parts = self.spec.blend, []
+        for piece in np.split(places, range(_PLACES_AT_ONCE, len(places), _PLACES_AT_ONCE)):
+            components = self.backend.predict(prepared.values, prepared.bounds, piece, blend.used, prepared.memory)
+            parts.append((self.spec.targets.within_bounds(blend(components)), blend.disagreement(components)))
+        value, disagreement = map(np.hstack, zip(*parts, strict=True))
         if self.spec.targets.numbers:
-            outputs[:, flags_at(prepared.flags, places) & Flag.no_input > 0] = np.nan
-        return outputs[:, order]
+            value[:, prepared.flags[places] & Flag.no_input > 0] = np.nan
+        return Outputs(value[:, order], disagreement[:, order])
+
+    def blended(self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """`outputs` for series that were cut or altered."""
+        return self.outputs(Prepared(values, bounds, np.zeros(bounds[-1], np.uint16)), rows).value
+
+    def change_without_later_rows(
+        self, prepared: Prepared, cuts: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """How the `count` rows up to each cut move if their series ends there, and how far before its cut each lies.
+
+        Both sides of the comparison start cold at the same row, which spares running the memory up to every cut.
+        """
+        starts = shifted(prepared.bounds, cuts, -count - min(self.backend.context[0], _CUT_CONTEXT))[0]
+        rows, compared = excerpts(np.maximum(cuts + 1 - count, starts), cuts + 1)
+        sides = []
+        for stops in (cuts + 1, shifted(prepared.bounds, cuts, self.backend.context[1])[0] + 1):
+            taken, bounds = excerpts(starts, stops)
+            sides.append(
+                self.blended(
+                    prepared.values[:, taken], bounds, rows + np.repeat(bounds[:-1] - starts, np.diff(compared))
+                )
+            )
+        return sides[0] - sides[1], np.repeat(cuts, np.diff(compared)) - rows
 
     def estimate(
-        self, prepared: Prepared, places: np.ndarray, outputs: np.ndarray, coverage: float | None = None
+        self, prepared: Prepared, places: np.ndarray, outputs: Outputs, coverage: float | None = None
     ) -> Estimate:
         numbers, coverage = self.spec.targets.numbers, coverage or self.spec.coverage
         if not numbers:
-            return Estimate(outputs, outputs[:0], outputs[:0])
-        estimates, was_filled = np.empty((3, *outputs.shape)), prepared.flags[places] & Flag.filled > 0
-        lacking, doubts, n_later = self._lacks(prepared, places)
-        for index, (number, intervals, unit) in enumerate(zip(numbers, self.spec.intervals, outputs, strict=True)):
+            return Estimate(outputs.value, outputs.value[:0], outputs.value[:0])
+        estimates, was_filled = np.empty((3, *outputs.value.shape)), prepared.flags[places] & Flag.filled > 0
+        lacking, doubts = self._lacks(prepared, places)
+        distances = prepared.distances(places[lacking])
+        for index, (number, intervals, unit) in enumerate(
+            zip(numbers, self.spec.intervals, outputs.value, strict=True)
+        ):
             half = np.full(1, np.nan)
             if intervals is not None:
-                half = intervals.half_width(unit, coverage, was_filled)
-                half[lacking] = np.hypot(half[lacking], intervals.added_width(coverage, doubts, n_later))
+                half = intervals.half_width(unit, outputs.disagreement[index], coverage, was_filled)
+                half[lacking] = np.hypot(half[lacking], intervals.added_width(coverage, doubts, *distances))
             for row, values in zip(estimates[:, index], (unit, unit - half, unit + half), strict=True):
                 row[:] = number.within_bounds(number.scale.rounded(number.scale.from_unit(values)))
         return Estimate(*estimates)
 
-    def _lacks(self, prepared: Prepared, rows: np.ndarray) -> tuple[np.ndarray, Arrays, np.ndarray]:
-        """Those `rows` that have an input in doubt or lie near an end, their doubts, and how many rows follow."""
-        ends = prepared.bounds[1:] - 1
+    def _lacks(self, prepared: Prepared, rows: np.ndarray) -> tuple[np.ndarray, Arrays]:
+        """Those `rows` that have an input in doubt or lie near an edge, and their doubts."""
         is_lacking = np.zeros(len(prepared.flags), bool)
-        is_lacking[ends] = True
-        is_lacking = spread_to(is_lacking, prepared.bounds, self.backend.context[1], 0)
+        before = max((2 ** len(it.start_costs) for it in self.spec.intervals if it), default=0)
+        is_lacking[_near_edges(prepared, before, 2 * self.backend.context[1])] = True
         for doubt in prepared.doubts.values():
             is_lacking[doubt.rows] = True
         lacking, doubts = np.flatnonzero(is_lacking[rows]), {}
@@ -239,7 +290,7 @@ class Predictor:
             amounts = np.zeros(len(is_lacking), np.float32)
             amounts[doubt.rows] = doubt.amounts
             doubts[column] = amounts[rows[lacking]]
-        return lacking, doubts, ends[np.searchsorted(ends, rows[lacking])] - rows[lacking]
+        return lacking, doubts
 
     def prediction(self, recording: Recording, coverage: float | None = None) -> Prediction:
         """One row for each input row, or for each series."""
@@ -266,6 +317,13 @@ class Predictor:
         ):
             return frame
         return frame.set_axis(source.index[: len(frame)])
+
+
+def _near_edges(prepared: Prepared, before: int, after: int) -> np.ndarray:
+    """The first `before` and the last `after` rows of each segment."""
+    firsts, ends = prepared.bounds[:-1], prepared.bounds[1:]
+    starts = np.concatenate([firsts, np.maximum(ends - after, firsts)])
+    return excerpts(starts, np.concatenate([(firsts + before - prepared.n_dropped).clip(firsts, ends), ends]))[0]
 
 
 def named_apart(columns: Iterable[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from gafcnn.config import Request
 from gafcnn.data.cases import Cases
 from gafcnn.data.health import MOVEMENT_ROWS
+from gafcnn.data.prepared import Memory
 from gafcnn.data.recording import Recording
 from gafcnn.errors import GafcnnError
 from gafcnn.files import to_arrow
@@ -30,6 +31,9 @@ class _Tail:
 
     rows: dict[str, np.ndarray]
     carried: dict[str, tuple[float, ...]]  # each column's `History`
+    state: np.ndarray  # the model's, `state_at` grid rows after the first
+    state_at: int
+    n_cut_off: int  # grid rows, from the first one's segment
     n_dropped: int = 0
     too_old: int | None = None  # the latest instant of the last update, if that was refused for being too old
 
@@ -69,12 +73,23 @@ class Stream:
                 return self._predict(new, rows)
 
         carried = model.spec.features.nothing_carried(len(joined.timeline.bounds) - 1)
-        for group, tail in tails.items():
+        bounds, first_segments = joined.timeline.bounds, np.searchsorted(joined.timeline.segment_group, list(tails))
+        n_cut_off = np.zeros(len(bounds) - 1, np.int64)
+        for segment, tail in zip(first_segments, tails.values(), strict=True):
+            n_cut_off[segment] = tail.n_cut_off
             for column, history in tail.carried.items():
                 for part, value in zip(carried[column], history, strict=True):
-                    part[np.searchsorted(joined.timeline.segment_group, group)] = value
+                    part[segment] = value
+        memory = Memory.none(model.backend.state_size)
+        if resumed := [
+            (bounds[at] + it.state_at, it.state)
+            for at, it in zip(first_segments, tails.values(), strict=True)
+            if it.state_at
+        ]:
+            memory = Memory(np.array([row for row, _ in resumed]), np.stack([state for _, state in resumed], 1))
         cases = replace(Cases.to_predict(model.spec.targets, new), places=slots[is_new])
-        prepared, is_merged = model.prepare(joined, joined.rows(), carried), joined.timeline.is_merged(causal=True)
+        prepared = model.prepare(joined, joined.rows(), carried, n_cut_off)._replace(memory=memory)
+        is_merged = joined.timeline.is_merged(causal=True)
         frame = model.as_frame(model.tabulate(prepared, cases, is_merged[is_new], self._asked.coverage), rows, new)
         n_dropped = np.array([tails[group].n_dropped if group in tails else 0 for group in range(len(names))])
         if model.spec.targets.lead and new.times is None:  # its rows are numbered from the group's first
@@ -82,18 +97,27 @@ class Stream:
 
         starts = np.array([self._first_needed(slots[it], is_new[it]) for it in members])
         left = model.spec.features.carry(joined, carried, starts)
+        # The first kept rows serve only as lags, so the memory goes on from the first that has all of its own.
+        has_dropped = np.array([start > slots[it].min() for start, it in zip(starts, members, strict=True)]) | (
+            n_dropped > 0
+        )
+        state_at, n_earlier = has_dropped * self._context, prepared.distances(starts)[0]
+        states = model.backend.remember(prepared.values, bounds, starts + state_at, memory).states
         for group, (name, in_group) in enumerate(zip(names, members, strict=True)):
             kept = in_group[slots[in_group] >= starts[group]]
             self._tails[name] = _Tail(
                 {key: values[kept] for key, values in columns.items()},
                 {column: tuple(part[group] for part in history) for column, history in left.items()},
+                states[:, group],
+                state_at[group],
+                n_earlier[group],
                 n_dropped[group] + len(in_group) - len(kept),
             )
         self._n_updates += 1
         return frame
 
     def _follows(self, name: str, slots: np.ndarray, rows: dict[str, np.ndarray]) -> bool:
-        """Refuses rows that are older than the group's last, unless they lie in a gap, such as a mistyped time leaves.
+        """Refuses rows that are all older than the group's last, unless they lie in a gap, as a mistyped time leaves.
 
         When rows go on from a time before all that are kept, the clock was wrong: the group is forgotten, and False.
         """
@@ -106,7 +130,7 @@ class Stream:
         if is_too_old:
             self._tails[name] = replace(tail, too_old=rows[_INSTANT][is_new].max())
         last = kept[tail.rows[_UPDATE] == tail.rows[_UPDATE].max()].max()
-        if is_too_old or np.isin(new[new < last], kept).any():
+        if is_too_old or (new.max() < last and np.isin(new, kept).any()):
             raise GafcnnError(
                 "A row is older than one that the stream has already seen. Start a new stream to redo it."
             )

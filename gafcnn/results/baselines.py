@@ -1,6 +1,5 @@
 """The simpler models that a network has to beat. They get its examples, and predict on its unit scale."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,16 +7,18 @@ import numpy as np
 import torch
 
 from gafcnn.data.cases import Examples
-from gafcnn.data.features import Prepared
 from gafcnn.data.fill import fill
 from gafcnn.data.lags import LagColumns, evenly
+from gafcnn.data.prepared import Prepared
 from gafcnn.data.recording import Recording
+from gafcnn.models.closed_form import slow_means
+from gafcnn.models.windows import Series
 from gafcnn.predictor.model import Spec
 from gafcnn.predictor.storage import Arrays
 
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 20)
 _FIT_CELLS, _FEWEST_ROWS, _MOST_ROWS = 6_000_000, 2000, 50_000
-_PREDICT_CELLS = 20_000_000
+_SPANS, _MEAN_COLUMNS = (8, 32, 128, 512, 2048), 400
 _NEIGHBOUR_SAMPLES = 10_000
 
 
@@ -32,10 +33,7 @@ def ridge() -> Any:
 def boosting() -> Any:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
-    return HistGradientBoostingRegressor(random_state=0)
-
-
-LAG_MODELS: dict[str, Callable[[], Any]] = {"ridge on lags": ridge, "boosting on lags": boosting}
+    return HistGradientBoostingRegressor(max_bins=63, random_state=0)  # as accurate as 255, in half the time
 
 
 def for_rows(
@@ -48,29 +46,42 @@ def for_rows(
         latest = spec.targets.to_unit([recording.numbers(column, causal=True) for column in spec.targets.columns])
         pairs = zip(latest, means[:, 0], strict=True)
         estimates["persistence"] = np.stack([fill(it, prepared.bounds, mean, True)[rows] for it, mean in pairs])
-    columns = LagColumns.within_limit(len(prepared.values), len(prepared.values), LAGS, spec.architecture.causal)
+    n_series, causal = len(prepared.values), spec.architecture.causal
+    columns = LagColumns.within_limit(n_series, n_series, LAGS, causal)
     # Few enough rows to keep the baselines a small share of a run.
     limit = min(max(_FIT_CELLS // (len(columns.lags) * len(means)), _FEWEST_ROWS), _MOST_ROWS)
-    for name, make in LAG_MODELS.items():
-        estimates[name] = predict_on_lags(make, columns, training, prepared, rows, limit)
+    known = [np.flatnonzero(~np.isnan(it)) for it in training.labels]
+    known = [it[evenly(len(it), limit)] for it in known]
+    fitted = np.unique(np.concatenate(known))
+    spans = [span for span in _SPANS if span <= training.prepared.bounds[-1] / 8][: _MEAN_COLUMNS // n_series]
+    designs = [
+        _design(columns, spans, training.prepared, *it)
+        for it in ((training.prepared, training.places[fitted]), (prepared, rows))
+    ]
+    is_lag, is_near = np.arange(len(designs[0])) < len(columns.lags), np.isin(np.abs(columns.lags), (0, 1, 2, 4, 8))
+    rivals = {"ridge on lags": (ridge, is_lag), "boosting on lags": (boosting, is_lag)}
+    if spans:
+        rivals["ridge with means"] = ridge, np.ones_like(is_lag)
+        rivals["boosting with means"] = boosting, np.concatenate([is_near, ~is_lag[len(is_near) :]])
+    for name, (make, is_used) in rivals.items():
+        learnt, asked = (it[is_used].T for it in designs)
+        estimates[name] = np.full((len(known), len(rows)), np.nan)
+        for estimate, labels, chosen in zip(estimates[name], training.labels, known, strict=True):
+            if len(chosen) > 1:
+                estimate[:] = make().fit(learnt[np.searchsorted(fitted, chosen)], labels[chosen]).predict(asked)
     available = int((~np.isnan(training.labels)).sum(1).max())
     note = f"Ridge and boosting were fitted on {limit:,} of the {available:,} labelled training rows."
     return estimates, [note] if available > limit else []
 
 
-def predict_on_lags(
-    make: Callable[[], Any], columns: LagColumns, training: Examples, prepared: Prepared, rows: np.ndarray, limit: int
-) -> np.ndarray:
-    """Fits one model for each target, on at most `limit` rows."""
-    models = []
-    for labels in training.labels:
-        known = np.flatnonzero(~np.isnan(labels))
-        known = known[evenly(len(known), limit)]
-        design = columns.design(training.prepared.values, training.prepared.bounds, training.places[known])
-        models.append(make().fit(design.T, labels[known]) if len(known) > 1 else None)
-    chunks = np.array_split(rows, math.ceil(len(rows) * len(columns.lags) / _PREDICT_CELLS))
-    designs = (columns.design(prepared.values, prepared.bounds, chunk).T for chunk in chunks)
-    return np.hstack([[it.predict(design) if it else design[:, 0] * np.nan for it in models] for design in designs])
+def _design(columns: LagColumns, spans: list[int], training: Prepared, data: Prepared, rows: np.ndarray) -> np.ndarray:
+    """(columns, rows): lags, then running means, which start each segment at the training mean."""
+    centre = torch.from_numpy(training.values.mean(1)).view(-1, 1, 1)
+    rising, places = np.unique(rows, return_inverse=True)
+    means = slow_means(
+        Series.from_numpy(data.values, data.bounds), rising, torch.tensor(spans) / 2, lambda x: x - centre
+    )
+    return np.vstack([columns.design(data.values, data.bounds, rows), means.numpy()[:, places]], dtype=np.float64)
 
 
 def for_series(

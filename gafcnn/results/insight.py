@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from gafcnn.data.cases import Cases
-from gafcnn.data.features import Prepared
+from gafcnn.data.prepared import Prepared
 from gafcnn.fields import Encoding, Square
 from gafcnn.models.row_networks import Batch
 from gafcnn.models.windows import Series
@@ -29,17 +29,17 @@ def importance(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: n
     `labels` (targets, rows) are on the unit scale. Only the last stretch of the rising `rows` is used.
     """
     names, (before, after) = model.spec.features.names, model.backend.context
-    stride = network_of(model).tiling(_MOST_ROWS).stride
+    stride = network_of(model).core.tiling(_MOST_ROWS).stride
     length = min(_MOST_ROWS, _MOST_WINDOWS * stride, max(_MOST_CELLS // len(names) ** 2, 32))
     last = rows[~np.isnan(labels).all(0)][-1]
     recent = (rows > last - length) & (rows <= last)
-    start, stop = max(rows[recent][0] - before, 0), min(last + after + 1, prepared.bounds[-1])
+    start, stop = max(rows[recent][0] - max(before, model.spec.history), 0), min(last + after + 1, prepared.bounds[-1])
     excerpt, bounds = prepared.values[:, start:stop], np.unique(prepared.bounds.clip(start, stop) - start)
     scales = [number.scale for number in model.spec.targets.numbers]
     stds = torch.tensor([scale.std / (scale.high - scale.low or np.inf) or np.nan for scale in scales])
 
     def nrmse(values: np.ndarray) -> float:
-        predicted = model.outputs(Prepared(values, bounds, prepared.flags[start:stop]), rows[recent] - start)
+        predicted = model.blended(values, bounds, rows[recent] - start)
         return float((torch.from_numpy(predicted - labels[:, recent]).square().nanmean(1).sqrt() / stds).nanmean())
 
     intact, rises = nrmse(excerpt), {}
@@ -53,7 +53,7 @@ def importance(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: n
 @torch.inference_mode()
 def field_images(model: Predictor, prepared: Prepared, rows: np.ndarray, labels: np.ndarray) -> tuple[Arrays, str]:
     """Input, true and predicted fields of the window that has the most labels, by caption, and what they show."""
-    network, features = network_of(model), model.spec.features
+    network, features = network_of(model).core, model.spec.features
     size, device = min(network.window, _LARGEST_IMAGE), next(network.parameters()).device
     known = np.concatenate([[0], np.cumsum(~np.isnan(labels[0]))])
     counts = known[np.searchsorted(rows, rows + size)] - known[:-1]
@@ -67,12 +67,12 @@ def field_images(model: Predictor, prepared: Prepared, rows: np.ndarray, labels:
     about = "One window's input fields, and each target's true and predicted field. Blank rows are missing."
     if network.off_diagonals:
         columns = torch.arange(size, device=device)[:, None].expand(-1, network.window)
-        field = network(Batch(window.to(device), columns, torch.zeros(1, device=device))).field
+        field = network(Batch(window.to(device), columns)).field
         predicted = field[-1].mean(0)[:, 0, :, :size].mT.cpu()
     else:
         about += " The band network predicts the diagonal; the rest of its field is drawn from that."
         shown = np.arange(start, start + size).clip(max=prepared.bounds[-1] - 1)
-        predicted = network.target_field.encode(torch.from_numpy(model.outputs(prepared, shown)), Square())[-1]
+        predicted = network.target_field.encode(torch.from_numpy(model.outputs(prepared, shown).value), Square())[-1]
     inputs = _input_fields(model, window[: min(features.n_fielded, _SHOWN), 0, network.halo[0] :][:, :size], size)
     images = {f"input: {name}": image for name, image in zip(features.names, inputs, strict=False)}
     true_fields = network.target_field.encode(torch.from_numpy(truth), Square())[-1]

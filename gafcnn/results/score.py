@@ -6,21 +6,21 @@ from typing import Any
 import numpy as np
 
 from gafcnn.data.cases import Cases, Examples
-from gafcnn.data.features import Prepared
 from gafcnn.data.flags import FAULTY, Flag
-from gafcnn.data.lags import cut_short, evenly
+from gafcnn.data.lags import evenly
+from gafcnn.data.prepared import Prepared
 from gafcnn.data.recording import Recording
 from gafcnn.data.split import Split
 from gafcnn.data.targets import Targets
 from gafcnn.errors import GafcnnError
-from gafcnn.predictor.model import Estimate, Predictor, named_apart
+from gafcnn.predictor.model import Estimate, Outputs, Predictor, named_apart
 from gafcnn.results import baselines, insight
 from gafcnn.results.measures import classification_scores, mean_of_known, regression_scores
 from gafcnn.results.outcomes import OURS, ClassOutcome, NumberOutcome, Outcome
 from gafcnn.training.fit import digest
 
-_COMPARED_ROWS = 50_000
-_CUT_ROWS = 500
+_COMPARED_ROWS = 20_000
+_CUT_ROWS = 200
 _ENOUGH_HELD_OUT = 50
 
 
@@ -65,11 +65,13 @@ def score_held_out(
     is_wanted = held.members <= np.sort(held.members)[:_ENOUGH_HELD_OUT][-1]
     chosen, first = np.unique(held.examples[is_wanted], return_index=True)
     cases = Cases(
-        recording.rows(split.training), examples.places[chosen], truth=_truth(targets, examples.labels[:, chosen])
+        recording.rows(split.training),
+        examples.places[chosen],
+        truth=_truth(targets, held.labels[:, is_wanted][:, first]),
     )
     is_other = ~np.isin(np.arange(len(examples.places)), chosen)
     others = examples.only(is_other) if with_baselines and is_other.any() else None
-    outputs = held.outputs[:, is_wanted][:, first]
+    outputs = Outputs(value := held.outputs[:, is_wanted][:, first], 0 * value)
     return _Scoring(model, recording, examples.prepared, cases, outputs, others, explain).outcome("validation")
 
 
@@ -114,7 +116,7 @@ class _Scoring:
     recording: Recording
     prepared: Prepared
     cases: Cases
-    outputs: np.ndarray
+    outputs: Outputs
     training: Examples | None
     explain: bool
 
@@ -125,8 +127,12 @@ class _Scoring:
 
     def _of_classes(self, subset: str) -> Outcome:
         targets, cases, samples = self.model.spec.targets, self.cases, insight.network_of(self.model).samples
-        columns = [*cases.identifiers, ("label_true", cases.truth[0].tolist()), *targets.named_classes(self.outputs)]
-        scores = _scores(targets, cases.truth, self.outputs.argmax(0))
+        columns = [
+            *cases.identifiers,
+            ("label_true", cases.truth[0].tolist()),
+            *targets.named_classes(self.outputs.value),
+        ]
+        scores = _scores(targets, cases.truth, self.outputs.value.argmax(0))
         outcome = ClassOutcome(subset=subset, scores=scores, columns=named_apart(columns))
         if self.training is not None:
             guesses = baselines.for_series(samples, self.training, self.prepared, cases.places)
@@ -184,7 +190,7 @@ class _Scoring:
 
     def _with_coverage(self, chosen: np.ndarray, estimate: Estimate, subset: str) -> dict[str, Any]:
         truth, lower, upper = (it[:, chosen] for it in (self.cases.truth, estimate.lower, estimate.upper))
-        scores = _scores(self.model.spec.targets, truth, self.outputs[:, chosen])
+        scores = _scores(self.model.spec.targets, truth, self.outputs.value[:, chosen])
         for at, target in enumerate(scores["targets"].values()):
             known = ~np.isnan(truth[at] + lower[at]) & (subset == "test")  # validation errors set the widths
             inside = (lower[at] <= truth[at]) & (truth[at] <= upper[at])
@@ -194,12 +200,11 @@ class _Scoring:
     def _without_later_rows(self, scored: np.ndarray) -> dict[str, Any]:
         """Scores of some of the rows, each predicted as the last of its file, and their nRMSE with later rows."""
         model, chosen = self.model, scored[evenly(len(scored), _CUT_ROWS)]
-        taken, bounds = cut_short(self.prepared.bounds, self.cases.places[chosen], model.backend.context[0])
-        outputs = model.outputs(
-            Prepared(self.prepared.values[:, taken], bounds, self.prepared.flags[taken]), bounds[1:] - 1
-        )
+        change = model.change_without_later_rows(self.prepared, self.cases.places[chosen], 1)[0]
+        outputs = model.spec.targets.within_bounds(self.outputs.value[:, chosen] + change)
         cut, whole = (
-            _scores(model.spec.targets, self.cases.truth[:, chosen], it) for it in (outputs, self.outputs[:, chosen])
+            _scores(model.spec.targets, self.cases.truth[:, chosen], it)
+            for it in (outputs, self.outputs.value[:, chosen])
         )
         return cut | {"nrmse_with_later_rows": whole["nrmse"]}
 
@@ -208,7 +213,7 @@ class _Scoring:
         estimates, notes = baselines.for_rows(
             spec, training, self.recording, self.prepared, self.cases.places[compared]
         )
-        estimates = {OURS: self.outputs[:, compared]} | {
+        estimates = {OURS: self.outputs.value[:, compared]} | {
             name: spec.targets.within_bounds(it) for name, it in estimates.items()
         }
         outcome.comparison = {

@@ -1,94 +1,116 @@
-"""Intervals from held-out rows: as they are, with each feature absent, and with the rows after them cut off."""
+"""Intervals from held-out errors, and what it costs to lack a feature, later rows or earlier ones."""
+
+import logging
+from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
+from gafcnn.backends.in_torch import TorchBackend
 from gafcnn.data.cases import Examples
-from gafcnn.data.health import spread_to
-from gafcnn.data.lags import cut_short, evenly
+from gafcnn.data.lags import evenly, excerpts, shifted
+from gafcnn.data.prepared import Prepared
 from gafcnn.data.recording import Recording, Rows
-from gafcnn.models.row_networks import RowNetwork
-from gafcnn.models.windows import Series
-from gafcnn.predictor.intervals import Intervals, end_class
-from gafcnn.predictor.model import HeldOut, Spec
+from gafcnn.predictor.intervals import Intervals, distance_class
+from gafcnn.predictor.model import Predictor
+from gafcnn.training.task import Judgement
 
-_CUTS = 200
-_RUN, _RUNS = 32, 32  # the held-out rows that each feature is taken from come in runs, to share their context
-_MOST_CELLS = 2**19  # runs × features × features
+log = logging.getLogger(__name__)
+_END_CUTS, _START_CUTS = 64, 12
+_STRETCHES, _MOST_ROWS, _MOST_CELLS = 8, 4096, 2**21  # for the features' costs; cells are rows × series × series
+_LONGEST_START = 2048
+Costs = np.ndarray  # (lacks, targets): root mean squares on the unit scale
 
 
-class Calibration:
-    """`held_out` has the labels as the network learnt them."""
-
-    def __init__(self, spec: Spec, network: RowNetwork, batch_size: int, examples: Examples, held_out: HeldOut) -> None:
-        self.spec, self.network, self.batch_size, self.prepared = spec, network, batch_size, examples.prepared
-        self.rows, first = np.unique(examples.places[held_out.examples], return_index=True)
-        self.members, self.labels = held_out.members[first], held_out.labels[:, first]
-        self.outputs = held_out.outputs[:, first]
-
-    def intervals(self, recording: Recording, training: Rows) -> tuple[Intervals | None, ...]:
-        is_doubted = np.zeros(len(self.rows), bool)
-        for doubt in self.prepared.doubts.values():
-            is_doubted |= np.isin(self.rows, doubt.rows)
-        *feature_costs, cost_of_all = self._feature_costs(recording, training)
-        end_costs, fitted = self._end_costs(), []
-        for at, (outputs, labels) in enumerate(zip(self.outputs, self.labels, strict=True)):
-            costs = {
-                "feature_costs": {
-                    it: cost[at] for it, cost in zip(self.spec.features.columns, feature_costs, strict=True)
-                },
-                "cost_of_all_features": cost_of_all[at],
-                "end_costs": tuple(cost[at] for cost in end_costs),
-            }
-            usual = Intervals.fit(outputs, labels, is_doubted)
-            fitted.append(usual and usual.model_copy(update=costs))
-        return tuple(fitted)
-
-    def _feature_costs(self, recording: Recording, training: Rows) -> list[list[float]]:
-        """Only the chosen rows and their context are prepared again, however long the recording is."""
-        n_runs = min(max(_MOST_CELLS // (8 * len(self.prepared.values) ** 2), 4), _RUNS)
-        run = min(_RUN, 8 * self.network.tiling(_RUN).stride)
-        chosen = np.unique((evenly(len(self.rows), n_runs)[:, None] + np.arange(run)).clip(max=len(self.rows) - 1))
-        is_chosen = np.zeros(len(training), bool)
-        is_chosen[self.rows[chosen]] = True
-        is_needed = spread_to(is_chosen, training.bounds, *self.network.context)
-        mask = np.zeros(recording.timeline.n_slots, bool)
-        mask[training.mask if training.mask is not None else slice(None)] = is_needed
-        excerpt, rows = recording.rows(mask), np.flatnonzero(is_chosen[is_needed])
-        usual = self._squared_errors(self.spec.features.apply(recording, excerpt).values, excerpt.bounds, rows, chosen)
-        variants = self.spec.features.without_each(recording, excerpt)
-        return [_cost(self._squared_errors(values, excerpt.bounds, rows, chosen), usual) for values in variants]
-
-    def _end_costs(self) -> list[list[float]]:
-        """Each cut shows what it costs the held-out rows before it."""
-        before, after = self.network.context
-        if not after:
-            return []
-        cuts = self.rows[evenly(len(self.rows), _CUTS)]
-        taken, bounds = cut_short(self.prepared.bounds, cuts, before + after)
-        n_later = np.repeat(cuts, np.diff(bounds)) - taken
-        rows = np.flatnonzero((n_later < after) & np.isin(taken, self.rows))
-        chosen, classes = np.searchsorted(self.rows, taken[rows]), end_class(n_later[rows])
-        cut = self._squared_errors(self.prepared.values[:, taken], bounds, rows, chosen, after)
-        whole = self._squared_errors(
-            self.prepared.values, self.prepared.bounds, self.rows, np.arange(len(self.rows)), 128
-        )
-        return [_cost(cut[:, classes == it], whole[:, chosen[classes == it]]) for it in range(classes.max() + 1)]
-
-    @torch.inference_mode()
-    def _squared_errors(
-        self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray, chosen: np.ndarray, run: int = _RUN
-    ) -> np.ndarray:
-        """At `rows` of these series, which stand for the `chosen` held-out rows, by the members that held them out."""
-        series = Series.from_numpy(values, bounds, next(self.network.parameters()).device)
-        components = self.network.predict(series, rows, self.batch_size, run)
-        picked = {
-            name: it.numpy(force=True)[self.members[chosen], :, np.arange(len(rows))].T
-            for name, it in components.items()
+def calibrated(
+    model: Predictor,
+    judged: TorchBackend,
+    examples: Examples,
+    judgement: Judgement,
+    recording: Recording,
+    training: Rows,
+) -> Predictor:
+    """`judged` is the model as it was before it learnt from the held-out rows."""
+    spec, prepared, rows = model.spec, examples.prepared, examples.places[judgement.examples]
+    tiling = judged.network.get_submodule("core").tiling(_MOST_ROWS)  # type: ignore[operator]
+    probe = _Probe(replace(model, backend=judged), prepared, min(4 * tiling.stride / tiling.length, 1))
+    features, ends, starts = probe.feature_costs(recording, training), probe.end_costs(rows), probe.start_costs()
+    is_doubted = np.isin(rows, np.concatenate([[], *(it.rows for it in prepared.doubts.values())]))
+    outputs = spec.targets.within_bounds(spec.blend(judgement.components))
+    intervals = []
+    for at, parts in enumerate(
+        zip(outputs, spec.blend.disagreement(judgement.components), judgement.labels, strict=True)
+    ):
+        costs = {
+            "feature_costs": dict(zip(spec.features.fallible, features[:-1, at].tolist(), strict=True)),
+            "cost_of_all_features": float(features[-1, at]),
+            "end_costs": tuple(ends[:, at].tolist()),
+            "start_costs": tuple(starts[:, at].tolist()),
         }
-        return np.square(self.spec.targets.within_bounds(self.spec.blend(picked)) - self.labels[:, chosen])
+        usual = Intervals.fit(*parts, is_doubted)
+        intervals.append(usual and usual.model_copy(update=costs))
+    known = ~np.isnan(judgement.labels)
+    errors = np.sqrt(np.square(outputs - judgement.labels).sum(1, where=known) / known.sum(1).clip(min=1))
+    matters = np.flatnonzero((starts > np.maximum(errors / 2, 1e-3)).any(1))
+    history = max(spec.history, 2 ** int(matters.max(initial=0)))
+    weights = {name: np.mean(it) for name, it in spec.blend.weights.items() if any(it)}
+    log.info(f"\nBlend:     {', '.join(f'{name} {weight:.0%}' for name, weight in weights.items())}")
+    log.info(f"History:   give predict {history:,} rows before the first that you need")
+    return replace(model, spec=spec.model_copy(update={"intervals": tuple(intervals), "history": history}))
 
 
-def _cost(with_lack: np.ndarray, without: np.ndarray) -> list[float]:
-    counts = np.count_nonzero(~np.isnan(without), axis=1).clip(min=1)
-    return np.sqrt((np.nansum(with_lack - without, axis=1) / counts).clip(min=0)).tolist()
+@dataclass(frozen=True)
+class _Probe:
+    """`share` is the part of the usual number of rows that the model can afford to predict."""
+
+    model: Predictor
+    prepared: Prepared
+    share: float
+
+    def feature_costs(self, recording: Recording, training: Rows) -> Costs:
+        """Of each feature's absence, and last of all. Only some stretches are prepared, however long the recording."""
+        n_rows = np.clip(_MOST_CELLS // len(self.prepared.values) ** 2, 256, max(self.share * _MOST_ROWS, 256))
+        is_taken = np.zeros(len(training), bool)
+        is_taken[
+            (evenly(len(training), _STRETCHES)[:, None] + np.arange(n_rows // _STRETCHES, dtype=int)) % len(training)
+        ] = True
+        mask = np.zeros(recording.timeline.n_slots, bool)
+        mask[training.mask if training.mask is not None else slice(None)] = is_taken
+        rows, features = recording.rows(mask), self.model.spec.features
+        usual = self._predicted(features.apply(recording, rows).values, rows.bounds)
+        changes = (self._predicted(values, rows.bounds) - usual for values in features.without_each(recording, rows))
+        return np.stack([np.sqrt(np.square(it).mean(1)) for it in changes])
+
+    def end_costs(self, held_out: np.ndarray) -> Costs:
+        """By `distance_class`, from series that are cut short at held-out rows."""
+        if not (after := self.model.backend.context[1]):
+            return np.zeros((0, self.model.spec.targets.n_outputs))
+        cuts = held_out[evenly(len(held_out), _END_CUTS)]
+        return _by_class(*self.model.change_without_later_rows(self.prepared, cuts, min(after, 64)))
+
+    def start_costs(self) -> Costs:
+        """By `distance_class`, from series that start late."""
+        bounds, length = self.prepared.bounds, max(int(self.share * _LONGEST_START), 16)
+        if not self.model.backend.state_size:
+            length = min(length, self.model.backend.context[0])
+        starts = evenly(int(bounds[-1]), _START_CUTS + 1)[1:]
+        taken, new_bounds = excerpts(starts, shifted(bounds, starts, length - 1)[0] + 1)
+        rows, places = np.unique(taken, return_inverse=True)
+        change = (
+            self._predicted(self.prepared.values[:, taken], new_bounds)
+            - self._predicted(self.prepared.values, bounds, rows)[:, places]
+        )
+        n_earlier, n_later = (
+            taken - np.repeat(starts, np.diff(new_bounds)),
+            np.repeat(new_bounds[1:], np.diff(new_bounds)) - np.arange(len(taken)) - 1,
+        )
+        is_clear = n_later >= np.minimum(self.model.backend.context[1], shifted(bounds, taken, length)[0] - taken)
+        return _by_class(change[:, is_clear], n_earlier[is_clear])
+
+    def _predicted(self, values: np.ndarray, bounds: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+        return self.model.blended(values, bounds, np.arange(bounds[-1]) if rows is None else rows)
+
+
+def _by_class(changes: np.ndarray, distances: np.ndarray) -> Costs:
+    classes = distance_class(distances)
+    sums = np.stack([np.bincount(classes, np.square(it, dtype=np.float64)) for it in changes], 1)
+    return np.sqrt(sums / np.bincount(classes).clip(min=1)[:, None])

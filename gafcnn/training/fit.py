@@ -22,9 +22,9 @@ from gafcnn.data.targets import FEWEST_LABELS, Targets, target_columns
 from gafcnn.models.build import architecture_for, build, check_memory, check_settings, outline, window_bytes
 from gafcnn.predictor.model import HeldOut, Predictor, Record, Spec
 from gafcnn.training import processes
-from gafcnn.training.calibration import Calibration
-from gafcnn.training.drift import drift_of, is_mostly_at_rest
-from gafcnn.training.loop import best_epoch, seeded, train_network
+from gafcnn.training.calibration import calibrated
+from gafcnn.training.loop import Loop, seeded
+from gafcnn.training.offsets import Offsets, is_mostly_at_rest
 from gafcnn.training.row_task import RowTask
 from gafcnn.training.series_task import SeriesTask
 from gafcnn.training.state import Checkpointer, Identity
@@ -51,45 +51,50 @@ def fit(
     device, training = device or processes.choose_device(settings.trainer.device), recording.rows(split.training)
     recording = replace(recording, codes=init.spec.codes if init else codes_in(recording, settings.dataset, training))
     spec, left_out = (init.spec, {}) if init else _plan(settings, recording, training, fewest_labels)
-    parts = spec.architecture, spec.features, spec.targets
+    examples, is_judged = Examples.of(spec.features, spec.targets, recording, split), None
+    if spec.targets.per == "row":
+        groups = training.of(recording.groups())[examples.places]
+        is_judged = examples.judged(settings.dataset.val_size, groups if split.rule == "group" else None)
+        if init is None and split.rule != "group":
+            spec, examples = _with_group_levels(spec, examples, recording, split, groups, is_judged)
     log.info(described := summary(recording, split, spec.features, spec.targets, left_out))
+    drifts = _drifts(spec, examples) if split.rule != "group" else {}
+    for target, drift in drifts.items():
+        examples.labels[target] -= drift
+
+    parts = spec.architecture, spec.features, spec.targets
     check_memory(window_bytes(*parts), settings.trainer.train_batch_size)
     outline(*parts)
     with seeded(settings.seed):
         network = copy.deepcopy(init.backend.network) if init else build(*parts)  # type: ignore[attr-defined]
-    backend = TorchBackend.of(spec, network.to(device))
-    examples = Examples.of(spec.features, spec.targets, recording, split)
-    may_drift = spec.targets.per == "row" and split.rule != "group" and not any(map(is_mostly_at_rest, examples.labels))
-    drifts = _drifts(spec, examples) if may_drift else {}
-    for target, drift in drifts.items():
-        examples.labels[target] -= drift
-    task = _task(spec, backend, examples, settings.dataset.val_size, may_drift)
-    if init is None:
-        task.fit_statistics(min(2 * windows_that_fit(spec), _STATISTICS_WINDOWS))
+        backend = TorchBackend.of(spec, network.to(device))
+        task = _task(settings, spec, backend, examples, is_judged, init is None)
+        if init is None:
+            task.fit_statistics(min(2 * windows_that_fit(spec), _STATISTICS_WINDOWS))
     n_weights = sum(parameter.numel() for parameter in network.parameters())
     log.info(
         f"Model:     {settings.model.name} on {settings.transform.x_transformation}, {n_weights:,} weights, {device}\n"
     )
-    identity = Identity(settings, digest(spec, recording, recording.rows()) if checkpointer else "")
-    history = train_network(task, settings.trainer, settings.seed, checkpointer, identity)
+    loop = Loop(
+        task, Identity(settings, digest(spec, recording, recording.rows()) if checkpointer else ""), checkpointer
+    )
+    loop.run()
 
-    members, chosen, components, blend = task.finish()
-    spec = spec.model_copy(update={"blend": blend})
-    held_out = HeldOut(chosen, members, examples.labels[:, chosen], spec.targets.within_bounds(blend(components)))
-    if spec.targets.numbers:
-        calibration = Calibration(spec, task.network, backend.batch_size, examples, held_out)
-        spec = spec.model_copy(update={"intervals": calibration.intervals(recording, training)})
-    for target, drift in drifts.items():  # old rows are judged at the level that they had
-        held_out.labels[target] += drift[chosen]
-        held_out.outputs[target] += drift[chosen]
-    moments = training.of(recording.moments())
+    judgement, moments = task.finish(loop.judged), training.of(recording.moments())
     record = Record(
         settings=settings.model_dump(mode="json"),
         training_digest=digest(spec, recording, training),
         training_period=(moments.min(), moments.max()),
-        best_epoch=best_epoch(history, task.tolerance).epoch,
+        best_epoch=loop.kept_epoch,
     )
-    return Predictor(spec, backend, record, described, held_out)
+    model = Predictor(spec.model_copy(update={"blend": judgement.blend}), backend, record, described)
+    if spec.targets.numbers:
+        model = calibrated(model, replace(backend, network=loop.judged), examples, judgement, recording, training)
+    chosen, outputs = judgement.examples, spec.targets.within_bounds(judgement.blend(judgement.components))
+    for target, drift in drifts.items():  # old rows are judged at the level that they had
+        judgement.labels[target] += drift[chosen]
+        outputs[target] += drift[chosen]
+    return replace(model, held_out=HeldOut(chosen, judgement.members, judgement.labels, outputs))
 
 
 def digest(spec: Spec, recording: Recording, rows: Rows) -> str:
@@ -98,11 +103,28 @@ def digest(spec: Spec, recording: Recording, rows: Rows) -> str:
     )
 
 
+def _with_group_levels(
+    spec: Spec, examples: Examples, recording: Recording, split: Split, groups: np.ndarray, is_judged: np.ndarray
+) -> tuple[Spec, Examples]:
+    """Where groups have offsets of their own, those become a feature."""
+    if not np.ptp(groups):
+        return spec, examples
+    names, offsets = recording.timeline.group_names, Offsets(examples, spec.features.n_fielded, spec.features.causal)
+    found = [offsets.of_groups(at, groups, judged, len(names)) for at, judged in enumerate(is_judged)]
+    if not (levels := [0.5 + 0.45 * it / np.abs(it).max() for it in found if it is not None]):
+        return spec, examples
+    by_name = {names[group]: tuple(float(it[group]) for it in levels) for group in np.unique(groups)}
+    spec = spec.model_copy(update={"features": spec.features.model_copy(update={"group_levels": by_name})})
+    return spec, Examples.of(spec.features, spec.targets, recording, split)
+
+
 def _drifts(spec: Spec, examples: Examples) -> dict[int, np.ndarray]:
-    """By the number of each target that drifts. One that rests at a bound cannot."""
-    free = (at for at, number in enumerate(spec.targets.numbers) if number.bounds == (None, None))
-    drifts = {at: drift_of(examples, at, spec.features.n_fielded, spec.features.causal) for at in free}
-    drifts = {at: drift for at, drift in drifts.items() if drift.any()}
+    """By the number of each target that drifts. One that is mostly at rest, or has a bound, cannot."""
+    unbounded = (at for at, number in enumerate(spec.targets.numbers) if number.bounds == (None, None))
+    if not (free := [at for at in unbounded if not is_mostly_at_rest(examples.labels[at])]):
+        return {}
+    offsets = Offsets(examples, spec.features.n_fielded, spec.features.causal)
+    drifts = {at: drift for at in free if (drift := offsets.drift(at)).any()}
     if drifts:
         names = ", ".join(spec.targets.columns[at] for at in drifts)
         log.info(f"Drift:     {names} moved slowly against the features; predictions are for the latest level")
@@ -126,19 +148,25 @@ def _plan(settings: Settings, recording: Recording, training: Rows, fewest_label
         codes={it: codes for it, codes in recording.codes.items() if it in (*columns, *predicted)},
         features=Features.fit(recording, columns, training, dataset, bursts, is_labelled),
         targets=targets,
-        architecture=architecture_for(settings, length),
+        architecture=architecture_for(settings, len(training), length),
         coverage=settings.coverage,
     )
     return spec, left_out
 
 
-def _task(spec: Spec, backend: TorchBackend, examples: Examples, val_size: float, may_drift: bool) -> Task:
+def _task(
+    settings: Settings,
+    spec: Spec,
+    backend: TorchBackend,
+    examples: Examples,
+    is_judged: np.ndarray | None,
+    is_new: bool,
+) -> Task:
     network: Any = backend.network
-    held_out = examples.held_out(network.members, val_size, bool(spec.targets.classes))
-    if spec.targets.per == "series":
+    if is_judged is None:
         sizes = f"in {len(spec.targets.classes)} classes, at length {spec.architecture.length}"
         log.info(f"Series:    {len(examples.places):,} to train on, {sizes}")
-        return SeriesTask(network, examples, held_out, backend.batch_size)
-    numeric = [] if spec.features.projection else list(spec.features.numeric)
-    pasts = [numeric.index(column) if column in numeric else None for column in spec.targets.columns]
-    return RowTask(network, examples, held_out, backend.batch_size, pasts, may_drift)
+        return SeriesTask(
+            network, examples, examples.held_out(network.members, settings.dataset.val_size), backend.batch_size
+        )
+    return RowTask(network, examples, is_judged, backend.batch_size, settings.trainer.num_epochs, is_new)

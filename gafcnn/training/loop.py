@@ -7,21 +7,21 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
-from torch.optim.swa_utils import get_ema_multi_avg_fn
+from torch import nn
 from tqdm import tqdm
 
 from gafcnn.config import TrainerSettings
 from gafcnn.errors import GafcnnError
 from gafcnn.training import processes
-from gafcnn.training.optimiser import AdamW, schedule
+from gafcnn.training.descent import Descent
 from gafcnn.training.state import Checkpointer, Epoch, Identity
-from gafcnn.training.task import Task
+from gafcnn.training.task import BLENDED, Task
 
 log = logging.getLogger(__name__)
-_AVERAGED_SHARE = 0.1  # of the run's steps, about, make up the averaged weights
 
 
 @contextmanager
@@ -32,71 +32,110 @@ def seeded(*key: int) -> Iterator[None]:
         yield
 
 
-def train_network(
-    task: Task, trainer: TrainerSettings, seed: int, checkpointer: Checkpointer | None, identity: Identity
-) -> list[Epoch]:
-    """Trains from the checkpointer's state, if any, and leaves the best averaged weights in the task's network.
+class Loop:
+    """Trains from the checkpointer's state, if any, and leaves averaged weights in the task's network.
 
     Every epoch draws from its own seed, so a resumed run needs no generator state to match an unbroken one.
     """
-    network = task.network
-    averaged, best = copy.deepcopy(network), copy.deepcopy(network)
-    weights, average = list(network.parameters()), list(averaged.parameters())
-    optimiser = AdamW(network, trainer.weight_decay)
-    state = dict(optimiser.state)
-    for name, module in {"network": network, "averaged": averaged, "best": best}.items():
-        state |= module.state_dict(prefix=f"{name}.")
-    history = checkpointer.restore(identity, state) if checkpointer else []
-    shared = processes.sharing_gradients(task)
-    steps = trainer.steps_per_epoch or task.default_steps_per_epoch()
-    total = steps * trainer.num_epochs
-    batch_size = math.ceil(trainer.train_batch_size / processes.count())
-    is_verbose = any(handler.level == logging.INFO for handler in logging.getLogger("gafcnn").handlers)
-    shows_bar = is_verbose and processes.rank() == 0 and (sys.stderr.isatty() or "ipykernel" in sys.modules)
 
-    with tqdm(total=total, initial=len(history) * steps, unit="step", leave=False, disable=not shows_bar) as bar:
-        while len(history) < trainer.num_epochs and not _is_out_of_patience(history, trainer.patience):
-            started, summed = time.perf_counter(), weights[0].new_zeros(())
-            network.train()
-            with seeded(seed, len(history) + 1, processes.rank()):
-                for step, batch in enumerate(task.batches(steps, batch_size), start=len(history) * steps + 1):
-                    loss = shared(*batch)
-                    loss.backward()
-                    rate = trainer.learning_rate * schedule(step, total)
-                    optimiser.step(rate)
-                    pull = min(max(2 / (step + 1), 1 / (_AVERAGED_SHARE * total)), 1.0)
-                    get_ema_multi_avg_fn(1 - pull)(average, weights, None)
-                    summed += loss.detach()  # read once an epoch, as reading waits for a GPU
-                    bar.update()
-            for ours, theirs in zip(averaged.buffers(), network.buffers(), strict=True):
-                ours.copy_(theirs)
-            score = processes.from_first(lambda: task.validate(averaged))
-            epoch = Epoch(len(history) + 1, float(summed) / steps, score, rate, time.perf_counter() - started)
-            if not math.isfinite(epoch.train_loss + epoch.validation):
-                raise GafcnnError(
-                    f"The loss became NaN or infinite in epoch {epoch.epoch}. "
-                    f"Lower trainer.learning_rate (now {trainer.learning_rate:g}), and check the data for wild values."
-                )
-            history.append(epoch)
-            if best_epoch(history, task.tolerance) is epoch:
-                best.load_state_dict(averaged.state_dict())
-            if checkpointer and processes.rank() == 0:
-                checkpointer.save(identity, state, history)
-            summary = f"loss {epoch.train_loss:.4f}, validation {task.score_name} {score:.4f}"
-            bar.set_postfix_str(summary)
-            log.log(
-                logging.DEBUG if shows_bar else logging.INFO, f"epoch {epoch.epoch}/{trainer.num_epochs}: {summary}"
+    def __init__(self, task: Task, identity: Identity, checkpointer: Checkpointer | None) -> None:
+        self.task, self.identity, self.checkpointer = task, identity, checkpointer
+        self.trainer: TrainerSettings = identity.settings.trainer
+        self.averaged = copy.deepcopy(task.network).eval()
+        self.judged = copy.deepcopy(self.averaged)  # as it was when it last held examples out
+        twins = dict(zip(task.network.modules(), self.averaged.modules(), strict=True))
+        self.descents = [Descent(it, twins[it.part], self.trainer) for it in task.objectives]
+        self.state = {name: tensor for it in self.descents for name, tensor in it.state().items()}
+        for name, module in {"network": task.network, "averaged": self.averaged, "best": self.judged}.items():
+            self.state |= module.state_dict(prefix=f"{name}.")
+        self.history = checkpointer.restore(identity, self.state) if checkpointer else []
+
+    def run(self) -> None:
+        total, patience = self.trainer.num_epochs, self.trainer.patience or math.inf
+        n_closing = min(round(self.task.closing_share * total), total - 1)
+        is_verbose = any(handler.level == logging.INFO for handler in logging.getLogger("gafcnn").handlers)
+        shows_bar = is_verbose and processes.rank() == 0 and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        with tqdm(
+            total=total,
+            initial=len(self.history),
+            bar_format="{l_bar}{bar}| {elapsed}{postfix}",
+            leave=False,
+            disable=not shows_bar,
+        ) as bar:
+            while len(scored := _scored(self.history)) == len(self.history) < total - n_closing:
+                if scored and len(scored) - best_epoch(scored).epoch >= patience:
+                    break
+                self._epoch(bar, len(scored), n_judged=total - n_closing)
+            with seeded(self.identity.settings.seed):
+                self.task.close()
+            while (n_closed := len(self.history) - len(scored)) < n_closing:
+                self._epoch(bar, total - n_closing + n_closed, n_judged=total - n_closing)
+        _copy_buffers(self.task.network, self.averaged)
+        self.task.network.load_state_dict((self.averaged if self.task.closing_share else self.judged).state_dict())
+        self.task.network.eval()
+
+    @property
+    def kept_epoch(self) -> int:
+        return len(self.history) if self.task.closing_share else best_epoch(self.history, self.task.tolerance).epoch
+
+    def _epoch(self, bar: tqdm, place: int, n_judged: int) -> None:
+        """`place` is the epoch's in the schedule, from 0, which patience may have skipped ahead in."""
+        started, is_judged, score, results = time.perf_counter(), place < n_judged, math.nan, []
+        with seeded(self.identity.settings.seed, len(self.history) + 1, processes.rank()):
+            for descent in self.descents:
+                steps = descent.steps * descent.objective.rounds
+                on_step = partial(bar.update, 0.999 / steps / len(self.descents))  # rounding must not pass the total
+                results.append(descent.run(steps, place, place + 1, on_step))
+            if is_judged:
+                score = self._judge(self.descents)
+            if place + 1 == n_judged and self.trainer.steps_per_epoch is None and self._go_on(n_judged):
+                score = self._judge([])
+        epoch = Epoch(len(self.history) + 1, results[0][0], score, results[0][1], time.perf_counter() - started)
+        if not math.isfinite(sum(loss for loss, _ in results) + (score if is_judged else 0)):
+            raise GafcnnError(
+                f"The loss became NaN or infinite in epoch {epoch.epoch}. "
+                f"Lower trainer.learning_rate (now {self.trainer.learning_rate:g}), and check the data for wild values."
             )
-    network.load_state_dict(best.state_dict())
-    network.eval()
-    return history
+        self.history.append(epoch)
+        if is_judged and best_epoch(self.history, self.task.tolerance) is epoch:
+            self.judged.load_state_dict(self.averaged.state_dict())
+        if self.checkpointer and processes.rank() == 0:
+            self.checkpointer.save(self.identity, self.state, self.history)
+        summary = f"loss {epoch.train_loss:.4f}, " + (
+            f"validation {self.task.score_name} {score:.4f}" if is_judged else "on all rows"
+        )
+        bar.set_postfix_str(summary)
+        log.log(
+            logging.INFO if bar.disable else logging.DEBUG, f"epoch {epoch.epoch}/{self.trainer.num_epochs}: {summary}"
+        )
+
+    def _judge(self, descents: list[Descent], only: str | None = None) -> float:
+        _copy_buffers(self.task.network, self.averaged)
+        errors = processes.from_first(lambda: self.task.errors(self.averaged, only))
+        for objective in (it.objective for it in descents):
+            objective.observe(errors[objective.name])
+        return errors[only or BLENDED]
+
+    def _go_on(self, n_judged: int) -> bool:
+        """Parts whose held-out error is still falling go through the judged epochs again, at the rate they reached."""
+        for descent in self.descents:
+            while descent.objective.begin_another_round():
+                for _ in range(n_judged):
+                    descent.run(descent.steps, n_judged, n_judged, lambda: None)
+                    self._judge([descent], only=descent.objective.name)
+        return any(it.objective.rounds > 1 for it in self.descents)
 
 
 def best_epoch(history: list[Epoch], tolerance: float = 0.0) -> Epoch:
     """The latest epoch within `tolerance` of the lowest score: short validation blocks favour early ones by chance."""
-    limit = min(epoch.validation for epoch in history) * (1 + tolerance)
+    limit = (min(epoch.validation for epoch in history) + 1e-30) * (1 + tolerance)
     return next(epoch for epoch in reversed(history) if epoch.validation <= limit)
 
 
-def _is_out_of_patience(history: list[Epoch], patience: int | None) -> bool:
-    return bool(history) and patience is not None and len(history) - best_epoch(history).epoch >= patience
+def _scored(history: list[Epoch]) -> list[Epoch]:
+    return [epoch for epoch in history if not math.isnan(epoch.validation)]
+
+
+def _copy_buffers(source: nn.Module, target: nn.Module) -> None:
+    for theirs, ours in zip(source.buffers(), target.buffers(), strict=True):
+        ours.copy_(theirs)

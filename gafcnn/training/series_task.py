@@ -13,8 +13,7 @@ from gafcnn.data.lags import evenly
 from gafcnn.models.network import NETWORK
 from gafcnn.models.series_network import SeriesNetwork
 from gafcnn.predictor.blend import Blend
-from gafcnn.predictor.storage import Arrays
-from gafcnn.training.task import Task
+from gafcnn.training.task import BLENDED, Judgement, Objective, Task
 
 _SMOOTHING = 0.1
 _WARP = 0.02  # of the length
@@ -23,23 +22,26 @@ _RIDGE_SAMPLES = 2000
 _VALIDATION_SAMPLES = 2000
 
 
-class SeriesTask(Task):
+class SeriesTask(Task, Objective):
     """`held_out` (members, examples) says who does not train on which."""
 
-    network: SeriesNetwork
-    score_name = "log_loss"
-    tolerance = 0.5
+    part: SeriesNetwork
+    name, score_name, tolerance = NETWORK, "log_loss", 0.5
 
     def __init__(self, network: SeriesNetwork, examples: Examples, held_out: np.ndarray, batch_size: int) -> None:
         super().__init__()
-        self.network, self.batch_size = network, batch_size
+        self.part, self.batch_size, self.objectives = network, batch_size, [self]
         self.samples = network.samples(examples.prepared.values, examples.places)
         self.labels = torch.from_numpy(examples.labels[0]).long().to(self.samples.device)
-        self.held_out = torch.from_numpy(held_out).to(self.samples.device)
+        self.is_held = torch.from_numpy(held_out).to(self.samples.device)
         # With one example of every class there is nothing to hold out, and the training loss has to do.
-        self.scored = self.held_out if held_out.any() else torch.ones_like(self.held_out)
+        self.scored = self.is_held if held_out.any() else torch.ones_like(self.is_held)
         candidates = self.scored.any(0).nonzero().squeeze(1)
         self.validated = candidates[evenly(len(candidates), _VALIDATION_SAMPLES)]
+
+    @property
+    def network(self) -> SeriesNetwork:
+        return self.part
 
     def fit_statistics(self, most_windows: int) -> None:
         self.network.fit_statistics(self.samples, self.samples[:, evenly(len(self.labels), most_windows)])
@@ -56,7 +58,7 @@ class SeriesTask(Task):
             drift = functional.interpolate(knots * _WARP * length, length, mode="linear", align_corners=True)
             warp = (time + drift.squeeze(1)).round().long().clamp(0, length - 1)
             gain = 1 + _GAIN_NOISE * torch.randn(batch_size, 1, device=device)
-            yield self.samples[:, drawn], warp, gain, self.labels[drawn], ~self.held_out[:, drawn]
+            yield self.samples[:, drawn], warp, gain, self.labels[drawn], ~self.is_held[:, drawn]
 
     def forward(self, samples: Tensor, warp: Tensor, gain: Tensor, labels: Tensor, usable: Tensor) -> Tensor:
         channels = self.network.read(samples, warp)
@@ -65,25 +67,28 @@ class SeriesTask(Task):
         return _mean_loss(self.network.logits(self.network.activations(channels)), labels, usable, _SMOOTHING)
 
     @torch.no_grad()
-    def validate(self, network: SeriesNetwork) -> float:
-        logits = network.eval().in_batches(self.samples[:, self.validated], self.batch_size)[NETWORK]
-        return float(_mean_loss(logits, self.labels[self.validated], self.scored[:, self.validated], 0.0))
+    def errors(self, network: SeriesNetwork, only: str | None = None) -> dict[str, float]:
+        logits = network.in_batches(self.samples[:, self.validated], self.batch_size)[NETWORK]
+        loss = _mean_loss(logits, self.labels[self.validated], self.scored[:, self.validated], 0.0)
+        return dict.fromkeys((NETWORK, BLENDED), float(loss))
 
     @torch.no_grad()
-    def finish(self) -> tuple[np.ndarray, np.ndarray, Arrays, Blend]:
+    def finish(self, judged: SeriesNetwork) -> Judgement:
         """The ridge head is fitted without each member's held-out examples to score them, and then with."""
         network, chosen = self.network, self.labels.argsort(stable=True)[evenly(len(self.labels), _RIDGE_SAMPLES)]
         batches = network.batches(self.samples[:, chosen], self.batch_size)
         pooled = torch.cat([network.ridge.pool(network.activations(network.read(it))) for it in batches], 1)
-        for member, is_held in enumerate(self.held_out[:, chosen]):
+        for member, is_held in enumerate(self.is_held[:, chosen]):
             network.ridge.fit(member, pooled[member, ~is_held], self.labels[chosen][~is_held])
         logits = network.in_batches(self.samples[:, self.validated], self.batch_size)
         for member in range(network.members):
             network.ridge.fit(member, pooled[member], self.labels[chosen])
-        members, places = self.held_out[:, self.validated].numpy(force=True).nonzero()
+        members, places = self.is_held[:, self.validated].numpy(force=True).nonzero()
         components = {name: it.softmax(-1).numpy(force=True)[members, places].T for name, it in logits.items()}
-        blend = Blend.even(components, len(components[NETWORK]))
-        return members, self.validated.numpy(force=True)[places], components, blend
+        examples, blend = self.validated[places], Blend.even(components, len(components[NETWORK]))
+        return Judgement(
+            examples.numpy(force=True), members, self.labels[None, examples].numpy(force=True), components, blend
+        )
 
 
 def _mean_loss(logits: Tensor, labels: Tensor, usable: Tensor, smoothing: float) -> Tensor:

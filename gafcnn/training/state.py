@@ -1,5 +1,6 @@
 """What an interrupted run continues from, saved in its folder after every epoch."""
 
+import csv
 import hashlib
 import logging
 from dataclasses import dataclass
@@ -57,13 +58,16 @@ class Checkpointer:
         """Loads the saved state into `tensors`, and returns its epochs: none if there is nothing to continue from."""
         if (state := self.load(identity)) is None:
             return []
-        shared = tensors.keys() & state.arrays.keys()
-        if not state.is_same or any(tensors[name].shape != state.arrays[name].shape for name in shared):
+        shared = {
+            name for name in tensors.keys() & state.arrays.keys() if tensors[name].shape == state.arrays[name].shape
+        }
+        ours, theirs = ({name for name in it if name.startswith("averaged.")} for it in (tensors, state.arrays))
+        if not state.is_same or not ours == theirs <= shared:
             if not state.is_format_1:
                 raise self.changed()
             log.warning(
-                "Note: this run was stopped by an earlier gafcnn, and its saved state does not fit the data as it is "
-                "read now. It is trained again from its settings."
+                "Note: this run was stopped by an earlier gafcnn, and its saved state does not fit today's model "
+                "or data. It is trained again from its settings."
             )
             return []
         for name in shared:
@@ -89,14 +93,16 @@ class Checkpointer:
         migrated: Arrays = {}
         for copy in ("network.", "averaged.", "best."):
             weights = {name.removeprefix(copy): it for name, it in arrays.items() if name.startswith(copy)}
-            migrated |= {copy + name: it for name, it in migrate_network(weights, config["model"]).items()}
+            migrated |= {copy + name: it for name, it in migrate_network(weights, config).items()}
         return migrated, details | {"settings": config, "data": is_same and identity.data}
 
 
 def read_history(folder: Path) -> list[Epoch]:
     """The epochs of the run in `folder`: none if it holds only a checkpoint."""
     try:
-        rows = np.loadtxt(folder / HISTORY_FILE, delimiter=",", skiprows=1, ndmin=2)
-        return [Epoch(int(epoch), *figures) for epoch, *figures in rows.tolist()]
+        with (folder / HISTORY_FILE).open(encoding="utf-8") as file:
+            return [
+                Epoch(int(epoch), *(float(it or "nan") for it in rest)) for epoch, *rest in list(csv.reader(file))[1:]
+            ]
     except (OSError, ValueError, TypeError):
         return []

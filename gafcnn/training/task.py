@@ -1,7 +1,7 @@
 """What the training loop needs of a task."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import Tensor, nn
@@ -9,17 +9,36 @@ from torch import Tensor, nn
 from gafcnn.predictor.blend import Blend
 from gafcnn.predictor.storage import Arrays
 
+BLENDED = "blend"
 
-class Task(nn.Module):
-    """Calling it on a batch gives the loss. Its only parameters are its network's."""
 
-    network: Any
-    score_name: str
-    tolerance: float  # by what share a validation score may exceed the lowest, and still be only noise
+class Judgement(NamedTuple):
+    examples: np.ndarray  # that were held out
+    members: np.ndarray  # which held each out
+    labels: np.ndarray  # (columns, examples), NaN where not held out
+    components: Arrays  # each (outputs, examples)
+    blend: Blend
 
-    def fit_statistics(self, most_windows: int) -> None:
-        """Sets what the network does not learn by gradient descent. A network that is trained further keeps its own."""
-        raise NotImplementedError
+
+class Objective(nn.Module):
+    """One part of a model that gradient descent trains. Calling it on a batch gives the loss."""
+
+    part: Any
+    name: str  # of the component that the part makes
+    rate_scale = 1.0  # of the trainer's learning rate
+    cool_down = 0.7  # the share of the run over which the rate falls
+    averaged_share = 0.1  # of the run's steps, about, make up the averaged weights
+    most_gradient: float | None = None
+
+    @property
+    def decay_scale(self) -> float:
+        """Of the trainer's weight decay."""
+        return 1.0
+
+    @property
+    def rounds(self) -> int:
+        """How many times it has been through the judged epochs. The closing ones grow as much."""
+        return 1
 
     def default_steps_per_epoch(self) -> int:
         raise NotImplementedError
@@ -28,10 +47,38 @@ class Task(nn.Module):
         """Random batches, drawn from torch's generators, on the training device."""
         raise NotImplementedError
 
-    def validate(self, network: Any) -> float:
-        """The score of a copy of the network on each member's held-out examples. Lower is better."""
+    def state(self) -> dict[str, Tensor]:
+        """What it must keep across a resumption."""
+        return {}
+
+    def observe(self, error: float) -> None:
+        """Takes note of its component's held-out error."""
+
+    def begin_another_round(self) -> bool:
+        """Asked when the judged epochs are over."""
+        return False
+
+
+class Task:
+    """Judged epochs hold examples out. Any closing ones then train on all."""
+
+    network: Any
+    objectives: list[Objective]
+    score_name: str
+    closing_share = 0.0  # of the epochs
+    tolerance: float  # by what share a kept epoch's score may exceed the lowest
+
+    def fit_statistics(self, most_windows: int) -> None:
+        """Sets what the network does not learn by gradient descent. A network that is trained further keeps its own."""
         raise NotImplementedError
 
-    def finish(self) -> tuple[np.ndarray, np.ndarray, Arrays, Blend]:
-        """Held-out members and examples, each component's (outputs, examples) for those pairs, and their blend."""
+    def errors(self, network: Any, only: str | None = None) -> dict[str, float]:
+        """Held-out scores of a copy of the network's components, and as `BLENDED` of all together. Lower is better."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        """From now on nothing is held out."""
+
+    def finish(self, judged: Any) -> Judgement:
+        """`judged` is the network as it was when it last held examples out."""
         raise NotImplementedError

@@ -48,11 +48,12 @@ def encode(
     from gafcnn.compose import from_keywords
 
     with console(verbose):
-        return write_fields(from_keywords({"dataset": dataset_choice(data)}, keys), data, output, folder, pictures)
+        return write_fields(from_keywords(choices_for(data), keys), data, output, folder, pictures)
 
 
-def dataset_choice(data: Source) -> str:
-    return "ucr" if is_archive_file(data) else "csv"
+def choices_for(data: Source) -> dict[str, str]:
+    """The fields are whole images, so the default window is that of the model which reads such images."""
+    return {"dataset": "ucr" if is_archive_file(data) else "csv", "model": "densenet"}
 
 
 def write_fields(

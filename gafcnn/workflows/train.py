@@ -196,5 +196,7 @@ def _is_complete(settings: Settings, folder: Path, metrics: dict[str, Any]) -> b
 def _validation_from(history: list[Epoch], settings: Settings) -> dict[str, Any]:
     """A classifier's epochs record its loss, which is not the score that runs are ranked by."""
     return {
-        "score": None if settings.dataset.is_classification else min((it.validation for it in history), default=None)
+        "score": None
+        if settings.dataset.is_classification
+        else next((it.validation for it in reversed(history) if it.validation >= 0), None)
     }

@@ -69,12 +69,3 @@ def training(features: np.ndarray, targets: np.ndarray, length: int, every: int)
             optimiser.step()
         seconds += time.perf_counter() - started
         yield network, seconds
-
-
-@torch.no_grad()
-def predict(network: Network, features: np.ndarray, length: int) -> np.ndarray:
-    """(targets, rows) for as many whole windows as fit."""
-    windows = Images(features, features[:1], length, stride=length)
-    images = torch.cat([network.eval()(inputs) for inputs, _ in DataLoader(windows, BATCH_SIZE)])
-    series = ((images.diagonal(dim1=2, dim2=3).clamp(-1, 1) + 1) / 2).sqrt()
-    return series.transpose(0, 1).flatten(1).numpy()

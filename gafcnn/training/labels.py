@@ -1,0 +1,53 @@
+"""The training rows and their labels on the device, as every objective for rows draws from them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gafcnn.data.cases import Examples
+from gafcnn.models.windows import Series, take
+
+_RECENCY = 1.0  # the latest rows are drawn e to this power times as often as the earliest
+_FAULTY_WEIGHT = 0.05  # enough to learn what to do in an outage
+
+
+class RowLabels:
+    def __init__(self, examples: Examples, is_judged: np.ndarray, device: torch.device) -> None:
+        self.examples, self.is_judged = examples, is_judged  # (targets, examples)
+        self.series = Series.from_numpy(examples.prepared.values, examples.prepared.bounds, device)
+        self.rows = torch.from_numpy(examples.places).long().to(device)
+        self.values, self._is_hidden = self.on_rows(examples.labels, np.nan), self.on_rows(is_judged, False)
+        self.weights = self.on_rows(np.where(examples.is_sound, np.float32(1), _FAULTY_WEIGHT), 0)
+        self.std = self.values.new_tensor([max(np.nanstd(row), 1e-3) for row in examples.labels]).view(-1, 1, 1)
+        self.is_closed = False
+
+    def on_rows(self, values: np.ndarray, elsewhere: float) -> Tensor:
+        """(..., examples) to (..., rows)."""
+        if values.shape[-1] < len(self.series):
+            spread = np.full((*values.shape[:-1], len(self.series)), elsewhere, values.dtype)
+            spread[..., self.examples.places] = values
+            values = spread
+        return torch.from_numpy(values).to(self.rows.device)
+
+    def usable(self) -> np.ndarray:
+        """(targets, examples): the labels that may be learnt from now."""
+        return ~np.isnan(self.examples.labels) & (self.is_closed | ~self.is_judged)
+
+    def chances(self, boost: Tensor | float = 1.0) -> Tensor:
+        """The cumulative chance of drawing each example."""
+        chance = np.exp(_RECENCY * self.examples.ranks) * self.usable().any(0)
+        summed = (boost * torch.from_numpy(chance).to(self.rows.device)).double().cumsum(0)
+        return summed / summed[-1]
+
+    def draw(self, chances: Tensor, steps: int, count: int) -> Tensor:
+        """(steps, count) rows, one from each slice of the chances, so that every batch spans the whole recording."""
+        strata = (torch.rand(steps, count, dtype=torch.float64) + torch.arange(count)) / count
+        return self.rows[
+            torch.searchsorted(chances, strata.to(chances.device), right=True).clamp(max=len(self.rows) - 1)
+        ]
+
+    def at(self, rows: Tensor, is_scored: Tensor) -> tuple[Tensor, Tensor]:
+        """Labels and their weights, (targets, *rows.shape)."""
+        labels = take(self.values, rows)
+        usable = is_scored & ~labels.isnan() & (self.is_closed | ~take(self._is_hidden, rows))
+        return labels.nan_to_num(), usable * self.weights[rows]
