@@ -42,7 +42,7 @@ def test_the_windows_of_a_group_are_validated_together(count):
     spec, data = train(frame, n_timestamps=16, **keys).model.spec, opened(frame, **keys)
     examples = Examples.of(spec.features, spec.targets, data.recording, data.split)
     groups = examples.places[:, 0] // 80
-    for block in examples.held_out(4, 0.1, True):
+    for block in examples.held_out(4, 0.1):
         assert block.any() and not set(groups[block]) & set(groups[~block])
 
 
