@@ -157,6 +157,7 @@ class MemoryObjective(Objective):
             # A window that starts within its segment starts with no memory, and needs its first third to gain one.
             is_warm = (starts == firsts).unsqueeze(1) | (time[before : before + length] >= length // 3)
             labels, weights = self.labels.at(rows, inside & is_warm)
+            weights.square_()  # this loss has no Huber tail, so the errors in an outage would drown the others
             yield series.windows(starts, time), take(self.base, rows), labels, weights
 
     def forward(self, windows: Tensor, base: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
